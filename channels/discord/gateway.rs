@@ -1,0 +1,77 @@
+//! serenity's gateway, on a thread of its own.
+//!
+//! serenity runs each event in a new task, so only a single-threaded runtime keeps them in order. Its tasks
+//! cannot all be stopped from outside, and one spins when a socket closes without a code. Ending the thread's
+//! runtime ends them all, and a spin holds up nothing else.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serenity::all as sdk;
+use tokio::sync::mpsc;
+
+pub(super) enum News {
+    Event(Box<sdk::Event>),
+    /// The connection is up.
+    Beat,
+    Ended(sdk::Error),
+}
+
+/// The gateway runs until the receiver is dropped.
+pub(super) fn connect(
+    http: sdk::Http,
+    url: String,
+    intents: sdk::GatewayIntents,
+) -> std::io::Result<mpsc::UnboundedReceiver<News>> {
+    let (news, receiver) = mpsc::unbounded_channel();
+    let serve = move || {
+        let ended = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(run(http, url, intents, &news)),
+            Err(error) => Err(error.into()),
+        };
+        _ = news.send(News::Ended(ended.err().unwrap_or(sdk::Error::Other("the gateway closed"))));
+    };
+    std::thread::Builder::new().name("discord".into()).spawn(serve)?;
+    Ok(receiver)
+}
+
+async fn run(
+    http: sdk::Http,
+    url: String,
+    intents: sdk::GatewayIntents,
+    news: &mpsc::UnboundedSender<News>,
+) -> sdk::Result<()> {
+    let mut client =
+        sdk::ClientBuilder::new_with_http(http, intents).raw_event_handler(Forward(news.clone())).await?;
+    // If its own look-up failed, serenity has put Discord's address here, even when a proxy is set.
+    *client.ws_url.lock().await = url;
+    let shards = client.shard_manager.clone();
+    let beat = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(20)).await;
+            if shards
+                .runners
+                .lock()
+                .await
+                .values()
+                .any(|shard| shard.stage == sdk::ConnectionStage::Connected)
+            {
+                _ = news.send(News::Beat);
+            }
+        }
+    };
+    tokio::select! {
+        ended = client.start() => ended,
+        () = news.closed() => Ok(()),
+        () = beat => Ok(()),
+    }
+}
+
+struct Forward(mpsc::UnboundedSender<News>);
+
+#[async_trait]
+impl sdk::RawEventHandler for Forward {
+    async fn raw_event(&self, _: sdk::Context, event: sdk::Event) {
+        _ = self.0.send(News::Event(Box::new(event)));
+    }
+}

@@ -1,0 +1,108 @@
+//! Discord, on serenity's gateway, routes and rate limiter.
+
+mod gateway;
+mod listener;
+mod markup;
+mod rest;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use serenity::{
+    all as sdk,
+    http::{LightMethod, Route},
+};
+use url::Url;
+
+use self::rest::Rest;
+use super::SetupError;
+use crate::{
+    MessageId,
+    channel::{Address, Channel, Inbox, ListenError, Outgoing, Profile, SendError},
+};
+
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+
+/// A Discord bot.
+pub struct Discord {
+    rest: Arc<Rest>,
+    roles_in_dms: bool,
+}
+
+impl Discord {
+    /// The bot that has this token.
+    pub fn new(token: &str) -> Result<Self, SetupError> {
+        Self::with_api(token, None)
+    }
+
+    /// The same through a proxy for the API, which must do the rate limiting.
+    pub fn with_api(token: &str, api_url: Option<Url>) -> Result<Self, SetupError> {
+        Ok(Self { rest: Arc::new(Rest::new(token, api_url)?), roles_in_dms: false })
+    }
+
+    /// Looks up the roles of people who write directly, which costs a request for each of the bot's servers.
+    pub fn roles_in_dms(self, wanted: bool) -> Self {
+        Self { roles_in_dms: wanted, ..self }
+    }
+}
+
+/// What sends and edits share. An edit does not inherit the ban on pings, so each carries it.
+fn body(message: &Outgoing) -> Value {
+    let button = |(position, button): (usize, &crate::channel::Button)| json!({"type": 2, "style": if position == 0 { 1 } else { 2 }, "label": button.label, "custom_id": button.data});
+    let buttons: Vec<Value> = message.buttons.iter().enumerate().map(button).collect();
+    let components = if buttons.is_empty() { json!([]) } else { json!([{"type": 1, "components": buttons}]) };
+    let content = markup::render(&message.text);
+    json!({"content": content, "components": components, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS})
+}
+
+#[async_trait]
+impl Channel for Discord {
+    fn profile(&self) -> Profile {
+        Profile {
+            max_size: 2000,
+            measure: |text| markup::render(text).encode_utf16().count(),
+            direct_pace: Duration::from_millis(1200),
+            group_pace: Duration::from_millis(1500),
+            drops_repeats: true,
+            joins_threads: true,
+            stall_after: Some(Duration::from_secs(120)),
+            ..Profile::default()
+        }
+    }
+
+    async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError> {
+        listener::listen(self, inbox).await
+    }
+
+    async fn send(&self, to: Address, message: &Outgoing) -> Result<MessageId, SendError> {
+        let mut body = body(message);
+        (body["nonce"], body["enforce_nonce"]) = (message.nonce.to_string().into(), true.into());
+        if let Some(original) = message.reply_to {
+            body["message_reference"] =
+                json!({"message_id": original.to_string(), "fail_if_not_exists": false});
+        }
+        let route = Route::ChannelMessages { channel_id: self.rest.channel_of(to).await? };
+        let sent = match &message.file {
+            Some(file) => self.rest.upload(route, body, file).await?,
+            None => self.rest.call(LightMethod::Post, route, Some(body)).await?,
+        };
+        rest::id_in(&sent["id"])
+            .map(MessageId)
+            .ok_or_else(|| SendError::Uncertain("Discord gave the message no id".into()))
+    }
+
+    async fn edit(&self, at: Address, id: MessageId, message: &Outgoing) -> Result<(), SendError> {
+        let route = Route::ChannelMessage {
+            channel_id: self.rest.channel_of(at).await?,
+            message_id: rest::snowflake::<sdk::MessageId>(id.0),
+        };
+        self.rest.call(LightMethod::Patch, route, Some(body(message))).await.map(drop)
+    }
+
+    async fn typing(&self, at: Address) {
+        if let Ok(channel_id) = self.rest.channel_of(at).await {
+            _ = self.rest.call(LightMethod::Post, Route::ChannelTyping { channel_id }, None).await;
+        }
+    }
+}

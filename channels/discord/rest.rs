@@ -1,0 +1,155 @@
+//! Calls to Discord's REST API, with their failures sorted.
+
+use std::{collections::HashMap, num::NonZeroU64, time::Duration};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use serenity::{
+    all as sdk,
+    http::{HttpBuilder, HttpError, LightMethod, Multipart, MultipartUpload, Ratelimiter, Request, Route},
+};
+use url::Url;
+
+use crate::{
+    UserId,
+    channel::{Address, File, SendError},
+    channels::{SetupError, network_failure},
+    text::one_line,
+};
+
+/// Caches are emptied at this size, which keeps memory flat at the cost of a few look-ups.
+pub(super) const CACHE_SIZE: usize = 10_000;
+pub(super) const BAD_TOKEN: &str =
+    "Discord refused the token. Reset it in the Developer Portal under Bot, and restart.";
+
+pub(super) struct Rest {
+    token: String,
+    api: Url,
+    proxy: Option<String>,
+    client: reqwest012::Client,
+    /// Not used with a proxy, which it would bypass.
+    limiter: Option<Ratelimiter>,
+    dm_channels: Mutex<HashMap<UserId, sdk::ChannelId>>,
+}
+
+impl Rest {
+    pub fn new(token: &str, proxy: Option<Url>) -> Result<Self, SetupError> {
+        let token = format!("Bot {}", token.trim().trim_start_matches("Bot "));
+        let api = proxy
+            .clone()
+            .map_or_else(|| Url::parse("https://discord.com"), Ok)
+            .map_err(|error| SetupError(error.to_string()))?;
+        let client = client(&api).map_err(|error| SetupError(error.to_string()))?;
+        let limiter = proxy.is_none().then(|| Ratelimiter::new(client.clone(), token.clone()));
+        Ok(Self { token, api, proxy: proxy.map(Into::into), client, limiter, dm_channels: Mutex::default() })
+    }
+
+    /// A client of its own for the gateway's thread, since connections belong to the runtime that made them.
+    pub fn for_gateway(&self) -> Result<sdk::Http, reqwest012::Error> {
+        let builder = HttpBuilder::new(&self.token).client(client(&self.api)?);
+        Ok(self
+            .proxy
+            .iter()
+            .fold(builder, |builder, proxy| builder.proxy(proxy).ratelimiter_disabled(true))
+            .build())
+    }
+
+    pub async fn call(
+        &self,
+        method: LightMethod,
+        route: Route<'_>,
+        body: Option<Value>,
+    ) -> Result<Value, SendError> {
+        self.perform(Request::new(route, method).body(body.map(|body| body.to_string().into_bytes()))).await
+    }
+
+    pub async fn get(&self, route: Route<'_>) -> Result<Value, SendError> {
+        self.call(LightMethod::Get, route, None).await
+    }
+
+    pub async fn upload(&self, route: Route<'_>, mut body: Value, file: &File) -> Result<Value, SendError> {
+        body["attachments"] = json!([{"id": 0, "filename": file.name}]);
+        let upload = MultipartUpload::Attachments(vec![sdk::CreateAttachment::bytes(
+            file.content.clone(),
+            &file.name,
+        )]);
+        let multipart = Multipart { upload, fields: Vec::new(), payload_json: Some(body.to_string()) };
+        self.perform(Request::new(route, LightMethod::Post).multipart(Some(multipart))).await
+    }
+
+    pub async fn perform(&self, request: Request<'_>) -> Result<Value, SendError> {
+        let response = match &self.limiter {
+            Some(limiter) => limiter.perform(request).await.map_err(sdk_failure)?,
+            None => {
+                let request =
+                    request.build(&self.client, &self.token, self.proxy.as_deref()).map_err(sdk_failure)?;
+                request.send().await.map_err(|error| network_failure(&error.without_url()))?
+            }
+        };
+        let status = response.status().as_u16();
+        let bytes = response.bytes().await.map_err(|error| network_failure(&error.without_url()))?;
+        let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let reason = || format!("Discord answered {status}: {}", one_line(&body.to_string(), 300));
+        match status {
+            200..300 => Ok(body),
+            429 => {
+                let wait = body["retry_after"]
+                    .as_f64()
+                    .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+                Err(SendError::RateLimited(wait.unwrap_or(Duration::from_secs(5))))
+            }
+            // The reply keeps until the token is put right.
+            401 => Err(SendError::Unreachable(BAD_TOKEN.into())),
+            500.. => Err(SendError::Uncertain(reason())),
+            _ => Err(SendError::Refused(reason())),
+        }
+    }
+
+    pub fn remember_dm(&self, user: UserId, channel: sdk::ChannelId) {
+        let mut channels = self.dm_channels.lock();
+        if channels.len() >= CACHE_SIZE {
+            channels.clear();
+        }
+        channels.insert(user, channel);
+    }
+
+    /// The Discord channel that holds a conversation. A thread is a channel of its own.
+    pub async fn channel_of(&self, at: Address) -> Result<sdk::ChannelId, SendError> {
+        if !at.is_direct() {
+            return Ok(snowflake(at.thread.map_or(at.chat.0, |thread| thread.0)));
+        }
+        let user = UserId(at.chat.0);
+        if let Some(&channel) = self.dm_channels.lock().get(&user) {
+            return Ok(channel);
+        }
+        let opened = self
+            .call(LightMethod::Post, Route::UserMeDmChannels, Some(json!({"recipient_id": user.to_string()})))
+            .await?;
+        let channel = id_in(&opened["id"])
+            .map(snowflake)
+            .ok_or_else(|| SendError::Refused("Discord opened no DM".into()))?;
+        self.remember_dm(user, channel);
+        Ok(channel)
+    }
+}
+
+fn client(api: &Url) -> Result<reqwest012::Client, reqwest012::Error> {
+    crate::net::client012(api).timeout(Duration::from_secs(30)).build()
+}
+
+/// Addresses are left out of errors, since an interaction's holds its token.
+fn sdk_failure(error: sdk::Error) -> SendError {
+    match error {
+        sdk::Error::Http(HttpError::Request(error)) => network_failure(&error.without_url()),
+        other => SendError::Refused(other.to_string()),
+    }
+}
+
+pub(super) fn id_in(value: &Value) -> Option<i64> {
+    value.as_str()?.parse().ok()
+}
+
+/// serenity's ids panic on zero, which a config can hold. Discord knows no id 1 either, and says so.
+pub(super) fn snowflake<T: From<NonZeroU64>>(id: i64) -> T {
+    NonZeroU64::new(id.cast_unsigned()).unwrap_or(NonZeroU64::MIN).into()
+}

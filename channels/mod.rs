@@ -1,0 +1,30 @@
+//! The chat platforms that Portunus speaks to.
+
+#[cfg(feature = "discord")]
+mod discord;
+#[cfg(feature = "telegram")]
+mod telegram;
+#[cfg(feature = "terminal")]
+mod terminal;
+
+#[cfg(feature = "discord")]
+pub use discord::Discord;
+#[cfg(feature = "telegram")]
+pub use telegram::Telegram;
+#[cfg(feature = "terminal")]
+pub use terminal::Terminal;
+
+/// A channel could not be set up.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(String);
+
+/// Whether a failed request surely never reached the platform.
+#[cfg(any(feature = "telegram", feature = "discord"))]
+fn network_failure(error: &reqwest012::Error) -> crate::channel::SendError {
+    let reason = crate::text::causes(error);
+    match error.is_connect() {
+        true => crate::channel::SendError::Unreachable(reason),
+        false => crate::channel::SendError::Uncertain(reason),
+    }
+}

@@ -1,0 +1,47 @@
+//! The Bot API methods that we call, as teloxide payloads of our own. teloxide's message type loses the text
+//! of any message that has an entity newer than the crate.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
+use serde_json::Value;
+use teloxide::{
+    Bot, RequestError,
+    requests::{JsonRequest, Payload},
+};
+
+use super::updates::Me;
+use crate::MessageId;
+
+#[derive(Deserialize)]
+pub(super) struct Sent {
+    pub message_id: MessageId,
+}
+
+pub(super) trait Method: Payload<Output: DeserializeOwned> + Serialize + Sized + 'static {
+    async fn send(self, bot: &Bot) -> Result<Self::Output, RequestError> {
+        JsonRequest::new(bot.clone(), self).await
+    }
+}
+
+macro_rules! methods {
+    ($($name:ident -> $output:ty;)*) => {$(
+        #[derive(Serialize)]
+        pub(super) struct $name(pub Value);
+
+        impl Payload for $name {
+            type Output = $output;
+            const NAME: &'static str = stringify!($name);
+        }
+
+        impl Method for $name {}
+    )*};
+}
+
+methods! {
+    GetMe -> Me;
+    GetUpdates -> Vec<Value>;
+    SendMessage -> Sent;
+    EditMessageText -> IgnoredAny;
+    SendChatAction -> IgnoredAny;
+    AnswerCallbackQuery -> IgnoredAny;
+    SetMyCommands -> IgnoredAny;
+}

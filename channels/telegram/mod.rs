@@ -1,0 +1,209 @@
+//! Telegram, on teloxide's client. The polling loop is our own, because teloxide's confirms updates before
+//! they are stored.
+
+mod api;
+mod outgoing;
+mod updates;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use serde_json::json;
+use teloxide::{ApiError, Bot, RequestError, prelude::Requester, requests::HasPayload, types};
+use url::Url;
+
+use self::{api::Method, updates::Me};
+use super::SetupError;
+use crate::{
+    MessageId,
+    channel::{Address, Channel, File, Inbox, ListenError, Outgoing, Profile, Receipt, SendError},
+    text::one_line,
+};
+
+const PRIVACY_MODE: &str = "privacy mode is on, so in groups the bot sees only commands and replies to it, not mentions or \
+    other talk. To change that, send /setprivacy to @BotFather, choose Disable, and add the bot to the group again.";
+
+/// A Telegram bot.
+pub struct Telegram {
+    bot: Bot,
+    /// Has a deadline of its own, which a poll that is never answered runs into.
+    poller: Bot,
+    poll: Duration,
+}
+
+impl Telegram {
+    /// The bot that has this token.
+    pub fn new(token: &str) -> Result<Self, SetupError> {
+        Self::with_api(token, None, Duration::from_secs(30))
+    }
+
+    /// The same through a Bot API server of your own, with long polls that last `poll`.
+    pub fn with_api(token: &str, api_url: Option<Url>, poll: Duration) -> Result<Self, SetupError> {
+        let mut url = api_url
+            .map_or_else(|| Url::parse(teloxide::net::TELEGRAM_API_URL), Ok)
+            .map_err(|it| SetupError(it.to_string()))?;
+        url.path_segments_mut()
+            .map_err(|()| SetupError("api_url must be an http or https address".into()))?
+            .pop_if_empty();
+        let bot = |deadline| {
+            let client = crate::net::client012(&url)
+                .timeout(deadline)
+                .build()
+                .map_err(|error| SetupError(error.to_string()))?;
+            Ok(Bot::with_client(token.trim(), client).set_api_url(url.clone()))
+        };
+        let poll = poll.clamp(Duration::from_secs(1), Duration::from_secs(50));
+        Ok(Self {
+            bot: bot(Duration::from_secs(60))?,
+            poller: bot(poll + poll / 2 + Duration::from_secs(1))?,
+            poll,
+        })
+    }
+
+    async fn poll(&self, inbox: &dyn Inbox, me: &Me) -> Result<Infallible, ListenError> {
+        let mut offset = None;
+        loop {
+            let request = json!({"offset": offset, "timeout": self.poll.as_secs(), "allowed_updates": ["message", "callback_query"]});
+            let batch = api::GetUpdates(request).send(&self.poller).await.map_err(listen_error)?;
+            // Only the next request confirms this batch, and it is made only once all of it is stored.
+            offset = batch.last().and_then(|update| update["update_id"].as_i64()).map(|id| id + 1);
+            let events = batch.into_iter().filter_map(|update| updates::translate(update, me));
+            let storing: Vec<_> = events.map(|(event, press)| (inbox.receive(event), press)).collect();
+            for (stored, press) in storing {
+                let receipt = stored.await?;
+                press.into_iter().for_each(|press| self.answer_press(press, &receipt));
+            }
+            inbox.alive();
+        }
+    }
+
+    fn answer_press(&self, id: String, receipt: &Receipt) {
+        let mut answer = json!({"callback_query_id": id});
+        if let Receipt::Refused(reason) = receipt {
+            (answer["text"], answer["show_alert"]) = (one_line(reason, 190).into(), true.into());
+        }
+        let bot = self.bot.clone();
+        tokio::spawn(async move { api::AnswerCallbackQuery(answer).send(&bot).await });
+    }
+
+    async fn keep_menu(&self, inbox: &dyn Inbox) -> Infallible {
+        let mut menu = inbox.menu();
+        loop {
+            let entry = |item: &crate::channel::MenuItem| json!({"command": item.name.replace('-', "_"), "description": item.description});
+            let commands: Vec<_> = menu.borrow_and_update().iter().take(100).map(entry).collect();
+            if let Err(error) = api::SetMyCommands(json!({"commands": commands})).send(&self.bot).await {
+                tracing::warn!("telegram: the command menu was not set: {error}");
+                tokio::time::sleep(Duration::from_secs(300)).await;
+            } else if menu.changed().await.is_err() {
+                return std::future::pending().await;
+            }
+        }
+    }
+
+    async fn send_file(&self, to: Address, caption: &str, file: &File) -> Result<MessageId, RequestError> {
+        let document =
+            types::InputFile::memory(file.content.clone().into_bytes()).file_name(file.name.clone());
+        let mut request = self.bot.send_document(types::ChatId(to.chat.0), document);
+        let thread = to.thread.and_then(|thread| thread.0.try_into().ok());
+        request.payload_mut().message_thread_id = thread.map(|id| types::ThreadId(types::MessageId(id)));
+        request.payload_mut().caption = Some(one_line(caption, 500));
+        Ok(MessageId(request.await?.id.0.into()))
+    }
+}
+
+#[async_trait]
+impl Channel for Telegram {
+    fn profile(&self) -> Profile {
+        let stall_after = Some(self.poll * 2 + Duration::from_secs(30));
+        Profile {
+            max_size: outgoing::MAX_SIZE,
+            measure: outgoing::measure,
+            stall_after,
+            ..Profile::default()
+        }
+    }
+
+    async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError> {
+        let me = api::GetMe(json!({})).send(&self.poller).await.map_err(listen_error)?;
+        inbox.alive();
+        if !me.can_read_all_group_messages {
+            inbox.warn(PRIVACY_MODE);
+        }
+        tokio::select! {
+            biased;
+            Err(error) = self.poll(&*inbox, &me) => Err(error),
+            never = self.keep_menu(&*inbox) => match never {},
+        }
+    }
+
+    async fn send(&self, to: Address, message: &Outgoing) -> Result<MessageId, SendError> {
+        if let Some(file) = &message.file {
+            return self
+                .send_file(to, message.text.as_str(), file)
+                .await
+                .map_err(|error| send_error(error, false));
+        }
+        let mut body = outgoing::body(to, message);
+        to.thread.into_iter().for_each(|thread| body["message_thread_id"] = thread.0.into());
+        if let Some(original) = message.reply_to {
+            body["reply_parameters"] = json!({"message_id": original, "allow_sending_without_reply": true});
+        }
+        let styled = body.get("entities").is_some();
+        api::SendMessage(body)
+            .send(&self.bot)
+            .await
+            .map(|sent| sent.message_id)
+            .map_err(|error| send_error(error, styled))
+    }
+
+    async fn edit(&self, at: Address, id: MessageId, message: &Outgoing) -> Result<(), SendError> {
+        let mut body = outgoing::body(at, message);
+        body["message_id"] = id.0.into();
+        let styled = body.get("entities").is_some();
+        match api::EditMessageText(body).send(&self.bot).await {
+            Ok(_) | Err(RequestError::Api(ApiError::MessageNotModified)) => Ok(()),
+            Err(error) => Err(send_error(error, styled)),
+        }
+    }
+
+    async fn typing(&self, at: Address) {
+        let mut body = json!({"chat_id": at.chat, "action": "typing"});
+        at.thread.into_iter().for_each(|thread| body["message_thread_id"] = thread.0.into());
+        _ = api::SendChatAction(body).send(&self.bot).await;
+    }
+}
+
+fn listen_error(error: RequestError) -> ListenError {
+    ListenError::Interrupted(match error {
+        RequestError::Api(ApiError::InvalidToken) => {
+            return ListenError::Fatal("Telegram refused the token. Copy it again from @BotFather, and restart.".into());
+        }
+        RequestError::Api(error) if error.to_string().contains("webhook") => {
+            "a webhook gets this bot's messages; remove it with the Bot API's deleteWebhook, or use another token".into()
+        }
+        RequestError::Api(error) if error.to_string().contains("other getUpdates") => {
+            "another program polls with this token; stop it, or give each its own bot".into()
+        }
+        other => send_error(other, false).to_string(),
+    })
+}
+
+fn send_error(error: RequestError, styled: bool) -> SendError {
+    let reason = one_line(&error.to_string(), 300);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.to_lowercase().contains(phrase));
+    match error {
+        RequestError::RetryAfter(wait) => SendError::RateLimited(wait.duration()),
+        RequestError::MigrateToChatId(chat) => SendError::Moved(crate::ChatId(chat.0)),
+        RequestError::Network(error) => super::network_failure(&error),
+        // The reply keeps until the token is put right.
+        RequestError::Api(ApiError::InvalidToken) => SendError::Unreachable(reason),
+        // teloxide drops the status, so a server's failure is known only by its words.
+        _ if says(&["bad gateway", "service unavailable", "too many requests", "restart"]) => {
+            SendError::Unreachable(reason)
+        }
+        _ if says(&["internal server error", "gateway timeout"]) => SendError::Uncertain(reason),
+        RequestError::Api(_) if styled && says(&["entit", "url"]) => SendError::Markup(reason),
+        RequestError::Api(_) => SendError::Refused(reason),
+        RequestError::InvalidJson { .. } | RequestError::Io(_) => SendError::Uncertain(reason),
+    }
+}

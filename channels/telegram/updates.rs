@@ -1,0 +1,219 @@
+//! Telegram's updates as our events. Only the members that we use are read, so new ones do no harm.
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use crate::{
+    ChatId, MessageId, ThreadId, Time, UserId,
+    channel::{Address, ChatKind, Event, Incoming, Person, Quote},
+};
+
+/// What a message may carry in place of text.
+const MEDIA: [&str; 11] = [
+    "photo",
+    "document",
+    "voice",
+    "audio",
+    "video",
+    "video_note",
+    "sticker",
+    "location",
+    "contact",
+    "poll",
+    "rich_message",
+];
+
+#[derive(Deserialize)]
+pub(super) struct Me {
+    id: UserId,
+    username: String,
+    #[serde(default)]
+    pub can_read_all_group_messages: bool,
+}
+
+#[derive(Deserialize)]
+struct Update {
+    message: Option<Message>,
+    callback_query: Option<Press>,
+}
+
+#[derive(Deserialize)]
+struct Press {
+    id: String,
+    from: User,
+    #[serde(default)]
+    data: String,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: UserId,
+    #[serde(default)]
+    is_bot: bool,
+    #[serde(default)]
+    first_name: String,
+    last_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Chat {
+    id: ChatId,
+    #[serde(rename = "type")]
+    kind: String,
+    title: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message_id: MessageId,
+    date: i64,
+    chat: Chat,
+    from: Option<User>,
+    sender_chat: Option<Chat>,
+    message_thread_id: Option<ThreadId>,
+    #[serde(default)]
+    is_topic_message: bool,
+    #[serde(default)]
+    is_automatic_forward: bool,
+    #[serde(default, alias = "caption")]
+    text: String,
+    #[serde(default, alias = "caption_entities")]
+    entities: Vec<Entity>,
+    reply_to_message: Option<Box<Message>>,
+    quote: Option<Excerpt>,
+    forward_origin: Option<IgnoredAny>,
+    forum_topic_created: Option<IgnoredAny>,
+    migrate_to_chat_id: Option<ChatId>,
+    migrate_from_chat_id: Option<ChatId>,
+}
+
+#[derive(Deserialize)]
+struct Entity {
+    url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Excerpt {
+    text: String,
+}
+
+/// The event, and for a press the id by which it must be answered.
+pub(super) fn translate(raw: Value, me: &Me) -> Option<(Event, Option<String>)> {
+    let update = Update::deserialize(&raw)
+        .inspect_err(|error| tracing::warn!("telegram: skipped update {}: {error}", raw["update_id"]));
+    match update.ok()? {
+        Update { callback_query: Some(Press { id, from, data }), .. } => {
+            Some((Event::Press { person: from.person(), data }, Some(id)))
+        }
+        Update { message: Some(message), .. } => {
+            let media = MEDIA.into_iter().find(|&kind| raw["message"].get(kind).is_some());
+            Some((message.event(me, media)?, None))
+        }
+        _ => {
+            tracing::info!("telegram: skipped update {}, of a kind that is not used", raw["update_id"]);
+            None
+        }
+    }
+}
+
+impl User {
+    fn person(&self) -> Person {
+        Person::new(
+            self.id,
+            format!("{} {}", self.first_name, self.last_name.as_deref().unwrap_or_default()).trim(),
+        )
+    }
+}
+
+impl Message {
+    /// An anonymous admin or a channel speaks under the chat's own id. `from` then holds a placeholder
+    /// that all of them share, which must never get anyone's rights.
+    fn author(&self) -> Option<Person> {
+        match &self.sender_chat {
+            Some(chat) => Some(Person::new(UserId(chat.id.0), chat.title.as_deref().unwrap_or("Anonymous"))),
+            None => self.from.as_ref().map(User::person),
+        }
+    }
+
+    fn event(self, me: &Me, media: Option<&str>) -> Option<Event> {
+        match (self.migrate_from_chat_id, self.migrate_to_chat_id) {
+            (Some(from), _) => return Some(Event::Moved { from, to: self.chat.id }),
+            (_, Some(to)) => return Some(Event::Moved { from: self.chat.id, to }),
+            _ => {}
+        }
+        let by_bot = self.sender_chat.is_none() && self.from.as_ref().is_some_and(|user| user.is_bot);
+        if by_bot || self.is_automatic_forward || (self.text.is_empty() && media.is_none()) {
+            return None;
+        }
+        let (mut text, mentioned) = without_mention(&self.text, &me.username);
+        self.entities
+            .iter()
+            .filter_map(|entity| entity.url.as_ref())
+            .for_each(|url| text += &format!("\n[link: {url}]"));
+        media.into_iter().for_each(|kind| text += &format!("\n[sent a {kind}, which you cannot open]"));
+        // Marked, so that someone else's words are never taken for the sender's own command.
+        if self.forward_origin.is_some() {
+            text.insert_str(0, "[forwarded] ");
+        }
+        // In a topic, every message counts as a reply to the topic's creation.
+        let original =
+            self.reply_to_message.as_deref().filter(|original| original.forum_topic_created.is_none());
+        let quote = original.and_then(|original| {
+            let text = self.quote.as_ref().map_or(&original.text, |excerpt| &excerpt.text).clone();
+            Some(Quote { speaker: original.author()?.name, text })
+        });
+        let kind = if self.chat.kind == "private" { ChatKind::Direct } else { ChatKind::Group };
+        let at = Address {
+            kind,
+            chat: self.chat.id,
+            thread: self.message_thread_id.filter(|_| self.is_topic_message),
+        };
+        let addressed = mentioned
+            || original.and_then(|original| original.from.as_ref()).is_some_and(|user| user.id == me.id);
+        let message = Incoming::new(self.message_id, at, self.author()?, text.trim());
+        Some(Event::Message(Incoming {
+            sent: Time(self.date.saturating_mul(1000)),
+            addressed,
+            quote,
+            ..message
+        }))
+    }
+}
+
+/// Takes `@bot` off the front or off a command, and says whether the bot is named anywhere.
+fn without_mention(text: &str, username: &str) -> (String, bool) {
+    let is_me = |name: &str| name.eq_ignore_ascii_case(username);
+    let name_at = |text: &'_ str| {
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().is_some_and(is_me)
+    };
+    let (first, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+    match first.split_once('@') {
+        Some((command, name)) if command.starts_with('/') && is_me(name) => {
+            (format!("{command}{rest}"), true)
+        }
+        Some(("", name)) if is_me(name.trim_end_matches([',', ':'])) && !rest.trim().is_empty() => {
+            (rest.trim_start().into(), true)
+        }
+        _ => (text.into(), text.split('@').skip(1).any(name_at)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_bots_name_is_a_mention() {
+        let cases = [
+            ("@My_Bot, hello", "hello", true),
+            ("/new@my_bot now", "/new now", true),
+            ("ask (@my_bot)", "ask (@my_bot)", true),
+            ("@my_bot", "@my_bot", true),
+            ("/new@other_bot", "/new@other_bot", false),
+            ("@my_bot2 hi", "@my_bot2 hi", false),
+        ];
+        for (text, left, mentioned) in cases {
+            assert_eq!(without_mention(text, "my_bot"), (left.to_owned(), mentioned));
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Sorts every server's failures into the kinds that the engine acts on. Nothing else reads their wording.
+
+use std::time::Duration;
+
+use reqwest::{Response, header::HeaderMap};
+use serde_json::Value;
+
+use crate::{
+    provider::{ErrorKind, ProviderError},
+    text::{causes, one_line},
+};
+
+/// An overflow is a plain 400 everywhere, known only by these words.
+const OVERFLOW: [&str; 11] = [
+    "context_length_exceeded",
+    "exceeds the context window",
+    "maximum context length",
+    "maximum prompt length",
+    "exceed_context_size_error",
+    "exceeds the context length",
+    "prompt is too long",
+    "input token count",
+    "exceed context limit",
+    "reduce the length of the messages",
+    "when context the overflows",
+];
+const NO_TOOLS: [&str; 6] = [
+    "does not support tools",
+    "support tool use",
+    "--enable-auto-tool-choice",
+    "requires --jinja",
+    "tool calling` is not supported",
+    "function calling is not enabled",
+];
+const OUT_OF_CREDIT: [&str; 2] = ["insufficient_quota", "credit balance"];
+/// Error types that mean a bad request when they come without a status.
+const OUR_FAULT: [&str; 5] =
+    ["invalid_request", "invalid_prompt", "authentication_error", "permission_error", "not_found_error"];
+
+pub(super) fn of_transport(error: reqwest::Error) -> ProviderError {
+    let kind = if error.is_builder() { ErrorKind::Rejected } else { ErrorKind::Transient(None) };
+    let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    let what = if error.is_connect() { format!("cannot reach {origin}: ") } else { String::new() };
+    ProviderError::new(kind, format!("{what}{}", causes(&error.without_url())))
+}
+
+pub(super) fn of_broken_stream(error: impl std::fmt::Display) -> ProviderError {
+    ProviderError::new(
+        ErrorKind::Transient(None),
+        format!("the stream broke: {}", one_line(&error.to_string(), 300)),
+    )
+}
+
+pub(super) async fn of_response(mut response: Response) -> ProviderError {
+    let (status, wait) = (response.status().as_u16(), retry_after(response.headers()));
+    let advice = response.headers().get("x-should-retry").map(|advice| advice == "true");
+    let mut body = Vec::new();
+    while let (true, Ok(Some(chunk))) = (body.len() < 64 << 10, response.chunk().await) {
+        body.extend(chunk);
+    }
+    let body = serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
+    let mut error = classify(Some(status), &body);
+    error.kind = match (error.kind, advice) {
+        (ErrorKind::Transient(_), Some(false)) => ErrorKind::Rejected,
+        (ErrorKind::Transient(_), _) | (ErrorKind::Rejected, Some(true)) => ErrorKind::Transient(wait),
+        (kind, _) => kind,
+    };
+    error
+}
+
+/// A failure that arrives inside a stream whose status was 200.
+pub(super) fn in_event(event: &Value) -> Option<ProviderError> {
+    let holders = [event, &event[0], &event["response"], &event["choices"][0]];
+    let holder =
+        holders.into_iter().find(|holder| !holder["error"].is_null() || holder["type"] == "error")?;
+    let status = holder["error"]["code"]
+        .as_u64()
+        .and_then(|code| code.try_into().ok())
+        .filter(|code| (400..600).contains(code));
+    Some(classify(status, holder))
+}
+
+fn classify(status: Option<u16>, body: &Value) -> ProviderError {
+    let body = body.get(0).unwrap_or(body);
+    let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+    let words = error.to_string().to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    let kind = match status {
+        _ if says(&OUT_OF_CREDIT) => ErrorKind::Rejected,
+        Some(429) => ErrorKind::Transient(None),
+        Some(413) => ErrorKind::Overflow,
+        _ if says(&OVERFLOW) => ErrorKind::Overflow,
+        _ if says(&NO_TOOLS) => ErrorKind::NoTools,
+        Some(408 | 409 | 500..) => ErrorKind::Transient(None),
+        None if !says(&OUR_FAULT) => ErrorKind::Transient(None),
+        _ => ErrorKind::Rejected,
+    };
+    let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into);
+    let message = match status {
+        Some(status @ (401 | 403)) => format!("the API key was refused (HTTP {status}): {message}"),
+        Some(status) => format!("{message} (HTTP {status})"),
+        None => message,
+    };
+    ProviderError::new(kind, one_line(&message, 2000))
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
+    Duration::try_from_secs_f64(
+        number("retry-after-ms").map(|millis| millis / 1000.0).or_else(|| number("retry-after"))?,
+    )
+    .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_servers_wording_gets_its_kind() {
+        let cases = [
+            (
+                400,
+                json!({"error": {"code": 400, "type": "exceed_context_size_error", "message": "too big"}}),
+                ErrorKind::Overflow,
+            ),
+            (
+                400,
+                json!([{"error": {"message": "The input token count (9) exceeds the maximum"}}]),
+                ErrorKind::Overflow,
+            ),
+            (
+                400,
+                json!({"error": "registry.ollama.ai/library/x does not support tools"}),
+                ErrorKind::NoTools,
+            ),
+            (
+                429,
+                json!([{"error": {"code": 429, "message": "Quota of input token count exceeded"}}]),
+                ErrorKind::Transient(None),
+            ),
+            (429, json!({"error": {"type": "insufficient_quota", "message": "Pay up"}}), ErrorKind::Rejected),
+            (529, json!("<html>Overloaded</html>"), ErrorKind::Transient(None)),
+            (404, json!({"error": {"message": "no such model"}}), ErrorKind::Rejected),
+        ];
+        for (status, body, kind) in cases {
+            assert_eq!(classify(Some(status), &body).kind, kind, "{body}");
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The model servers that Portunus speaks to.
+
+#[cfg(feature = "anthropic")]
+mod anthropic;
+mod errors;
+#[cfg(feature = "ollama")]
+mod ollama;
+#[cfg(feature = "openai")]
+mod openai;
+mod wire;
+
+#[cfg(feature = "anthropic")]
+pub use anthropic::Anthropic;
+#[cfg(feature = "ollama")]
+pub use ollama::Ollama;
+#[cfg(feature = "openai")]
+pub use openai::{ChatCompletions, Dialect, Responses};
+pub use wire::Endpoint;

@@ -1,0 +1,118 @@
+//! Chat Completions requests, which nearly every model server takes.
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{Connection, Endpoint, chat_stream::ChatDecoder};
+use crate::{
+    history::{AssistantMessage, Exchange, Message},
+    provider::{OnText, Provider, ProviderError, Reply, Request},
+};
+
+/// What Gemini takes in place of a signature, for a call that it did not make itself.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+/// How a server departs from the common form of Chat Completions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Dialect {
+    /// It does not.
+    #[default]
+    Common,
+    /// It names the output limit `max_completion_tokens`.
+    OpenAi,
+    /// It wants a signature on calls.
+    Gemini,
+    /// It wants `reasoning_content` on every assistant message, even if empty.
+    DeepSeek,
+    /// It refuses `stream_options`, and a user message right after a tool's.
+    Mistral,
+    /// It may end a complete reply without a finish reason, as vLLM and llama.cpp do.
+    Local,
+}
+
+/// An OpenAI-compatible server.
+pub struct ChatCompletions {
+    connection: Connection,
+    dialect: Dialect,
+}
+
+impl ChatCompletions {
+    /// Speaks to `endpoint` in this dialect.
+    pub fn new(endpoint: Endpoint, dialect: Dialect) -> Self {
+        Self { connection: Connection::new(endpoint), dialect }
+    }
+
+    fn body(&self, request: &Request<'_>) -> Value {
+        let mut body = json!({"model": request.model, "stream": true});
+        if self.dialect != Dialect::Mistral {
+            body["stream_options"] = json!({"include_usage": true});
+        }
+        if let Some(limit) = request.max_output {
+            body[if self.dialect == Dialect::OpenAi { "max_completion_tokens" } else { "max_tokens" }] =
+                limit.into();
+        }
+        if !request.tools.is_empty() {
+            body["tools"] =
+                request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+        }
+        let mut messages = vec![json!({"role": "system", "content": request.system})];
+        for message in request.messages {
+            match message {
+                Message::User(user) => {
+                    if self.dialect == Dialect::Mistral
+                        && messages.last().is_some_and(|last| last["role"] == "tool")
+                    {
+                        messages.push(json!({"role": "assistant", "content": "Noted."}));
+                    }
+                    messages.push(json!({"role": "user", "content": user.text}));
+                }
+                Message::Assistant(reply) => {
+                    messages.push(self.assistant(reply));
+                    let result = |it: &Exchange| json!({"role": "tool", "tool_call_id": it.call.id, "content": it.output.text});
+                    messages.extend(reply.exchanges.iter().map(result));
+                }
+            }
+        }
+        body["messages"] = messages.into();
+        body
+    }
+
+    fn assistant(&self, AssistantMessage { text, exchanges, opaque }: &AssistantMessage) -> Value {
+        let opaque = opaque.as_ref().unwrap_or(&Value::Null);
+        let mut message = json!({"role": "assistant", "content": text});
+        if self.dialect == Dialect::DeepSeek {
+            message["reasoning_content"] = "".into();
+        }
+        for key in ["reasoning_content", "reasoning_details", "extra_content"] {
+            opaque.get(key).into_iter().for_each(|data| message[key] = data.clone());
+        }
+        let call = |(position, Exchange { call, .. }): (usize, &Exchange)| {
+            let function = json!({"name": call.name, "arguments": json!(call.arguments).to_string()});
+            let mut call = json!({"id": call.id, "type": "function", "function": function});
+            match &opaque["calls"][position] {
+                Value::Null if self.dialect == Dialect::Gemini && position == 0 => {
+                    call["extra_content"] = json!({"google": {"thought_signature": UNSIGNED}});
+                }
+                Value::Null => {}
+                extra => call["extra_content"] = extra.clone(),
+            }
+            call
+        };
+        if !exchanges.is_empty() {
+            message["tool_calls"] = exchanges.iter().enumerate().map(call).collect();
+        }
+        message
+    }
+}
+
+#[async_trait]
+impl Provider for ChatCompletions {
+    async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
+        let chat = self.connection.client()?.chat();
+        self.connection
+            .read(chat.create_stream_byot(self.body(request)), ChatDecoder::new(self.dialect), on_text)
+            .await
+    }
+}

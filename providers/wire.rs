@@ -1,0 +1,141 @@
+//! What all wire protocols share: an address with its key, and reading a stream of JSON events to its end.
+
+use std::{pin::pin, sync::OnceLock, time::Duration};
+
+use futures_util::{Stream, StreamExt};
+use reqwest::header::HeaderValue;
+use serde_json::Value;
+use tokio::time::timeout;
+use url::Url;
+
+use super::errors;
+use crate::provider::{ErrorKind, OnText, ProviderError, Reply};
+
+/// Far above any model's output limit; past it, the server is broken.
+const LARGEST_REPLY: usize = 8 << 20;
+
+/// Where a model server is.
+#[derive(Clone)]
+pub struct Endpoint {
+    base_url: Url,
+    api_key: Option<String>,
+    idle: Duration,
+    client: OnceLock<reqwest::Client>,
+}
+
+impl Endpoint {
+    /// The server whose paths start at `base_url`, such as `https://api.openai.com/v1`.
+    pub fn new(base_url: Url) -> Self {
+        Self { base_url, api_key: None, idle: Duration::from_secs(300), client: OnceLock::new() }
+    }
+
+    /// Sends this key with each request. No key is ever taken from the environment.
+    pub fn api_key(self, key: &str) -> Self {
+        Self { api_key: Some(key.trim().to_owned()).filter(|key| !key.is_empty()), ..self }
+    }
+
+    /// Gives up on a reply after this long without a sign of it. The default is five minutes.
+    pub fn idle_deadline(self, idle: Duration) -> Self {
+        Self { idle, ..self }
+    }
+
+    pub(super) fn url(&self, path: &str) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{path}", self.base_url.path().trim_end_matches('/')));
+        url
+    }
+
+    /// The key after `prefix`, as a header value that is kept out of logs.
+    pub(super) fn credential(&self, prefix: &str) -> Result<Option<HeaderValue>, ProviderError> {
+        let Some(key) = &self.api_key else { return Ok(None) };
+        let value = HeaderValue::try_from(format!("{prefix}{key}"));
+        let mut value =
+            value.map_err(|_| ProviderError::new(ErrorKind::Rejected, "the API key holds a line break"))?;
+        value.set_sensitive(true);
+        Ok(Some(value))
+    }
+
+    /// Made on first use, so that providers which are never asked cost nothing.
+    pub(super) fn client(&self) -> Result<&reqwest::Client, ProviderError> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = crate::net::client(&self.base_url).build().map_err(errors::of_transport)?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    pub(super) async fn in_time<T>(&self, step: impl Future<Output = T>) -> Result<T, ProviderError> {
+        let silent = |_| {
+            ProviderError::new(ErrorKind::Stalled, format!("the server sent nothing for {:?}", self.idle))
+        };
+        timeout(self.idle, step).await.map_err(silent)
+    }
+
+    /// Feeds `events` to a decoder. A stream that ends before the reply does is an error, never a short reply.
+    pub(super) async fn read<D: Decoder>(
+        &self,
+        events: impl Stream<Item = Result<Value, ProviderError>>,
+        mut decoder: D,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ProviderError> {
+        let (mut events, mut reply) = (pin!(events), Reply::default());
+        while let Some(event) = self.in_time(events.next()).await? {
+            let (event, shown) = (event?, reply.text.len());
+            if let Some(error) = errors::in_event(&event) {
+                return Err(error);
+            }
+            decoder.event(&event, &mut reply)?;
+            reply.text.get(shown..).filter(|new| !new.is_empty()).into_iter().for_each(on_text);
+            if reply.text.len() + reply.calls.last().map_or(0, |call| call.arguments.len()) > LARGEST_REPLY {
+                return Err(ProviderError::new(ErrorKind::Rejected, "the reply grew past 8 MiB"));
+            }
+        }
+        match decoder.finish(&mut reply) {
+            true => Ok(reply),
+            false => Err(ProviderError::new(
+                ErrorKind::Transient(None),
+                "the stream was cut off before the reply ended",
+            )),
+        }
+    }
+}
+
+/// Builds a reply from one protocol's events.
+pub(super) trait Decoder {
+    fn event(&mut self, event: &Value, reply: &mut Reply) -> Result<(), ProviderError>;
+
+    /// Gives whether the reply was complete.
+    fn finish(self, reply: &mut Reply) -> bool;
+}
+
+/// Sends a request, and turns any status but success into an error.
+pub(super) async fn send(
+    client: &reqwest::Client,
+    request: reqwest::Request,
+) -> Result<reqwest::Response, ProviderError> {
+    let response = client.execute(request).await.map_err(errors::of_transport)?;
+    if response.status().is_success() { Ok(response) } else { Err(errors::of_response(response).await) }
+}
+
+/// Servers leave out, or send null for, whatever they do not have.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default().min(u32::MAX.into())
+}
+
+#[cfg(any(feature = "openai", feature = "ollama"))]
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a streamed piece to a text member of an object.
+#[cfg(any(feature = "openai", feature = "anthropic"))]
+pub(super) fn append(object: &mut serde_json::Map<String, Value>, key: &str, piece: &str) {
+    match object.get_mut(key) {
+        Some(Value::String(text)) => text.push_str(piece),
+        _ => _ = object.insert(key.into(), piece.into()),
+    }
+}

@@ -1,0 +1,168 @@
+//! Puts a bot together from its parts, and runs it.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use tokio::sync::{mpsc, watch};
+
+use crate::{
+    Access, Secrets, StoreError,
+    channel::Channel,
+    engine::{Engine, Link, Parts},
+    provider::{BadModelRef, Provider},
+    settings::Settings,
+    skills::{ActivateSkill, Skills},
+    store::{Signal, Store},
+    tool::Tool,
+    toolbox::Toolbox,
+    vars::Vars,
+};
+
+pub(crate) const DATABASE: &str = "portunus.db";
+
+/// Why a bot could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store could not be opened.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A model's name lacks its provider.
+    #[error(transparent)]
+    Model(#[from] BadModelRef),
+    /// No channel is left; the text has a remedy for each.
+    #[error("{0}")]
+    Channels(String),
+}
+
+/// The parts of a [`Bot`].
+#[derive(Default)]
+pub struct Builder {
+    pub(crate) settings: Settings,
+    pub(crate) secrets: Secrets,
+    pub(crate) vars: Vars,
+    model: Option<String>,
+    channels: BTreeMap<String, Link>,
+    tools: Vec<Arc<dyn Tool>>,
+    skill_folders: Vec<PathBuf>,
+    data: Option<PathBuf>,
+    #[cfg(feature = "mcp")]
+    pub(crate) servers: Vec<(String, Result<crate::mcp::ServerConfig, String>)>,
+    /// Lets a test end the store after any commit.
+    pub(crate) commits: Option<usize>,
+}
+
+impl Builder {
+    /// Adds a channel. Its conversations are stored under `name`, so keep that the same.
+    pub fn channel(self, name: &str, channel: impl Channel, access: Access) -> Self {
+        self.shared_channel(name, Arc::new(channel), access)
+    }
+
+    pub(crate) fn shared_channel(mut self, name: &str, channel: Arc<dyn Channel>, access: Access) -> Self {
+        self.channels.insert(name.into(), Link::new(channel));
+        self.settings.access.insert(name.into(), access);
+        self
+    }
+
+    /// Adds a provider, whose models are then written `name/model`.
+    pub fn provider(mut self, name: &str, provider: impl Provider) -> Self {
+        self.settings.providers.insert(name.to_lowercase(), Arc::new(provider));
+        self
+    }
+
+    /// Chooses the model, as `provider/model`.
+    pub fn model(self, model: &str) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Adds a tool.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds a folder of skills. Where names repeat, the earlier folder wins.
+    pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.skill_folders.push(folder.into());
+        self
+    }
+
+    /// Adds an MCP server.
+    #[cfg(feature = "mcp")]
+    pub fn mcp_server(mut self, name: &str, config: crate::mcp::ServerConfig) -> Self {
+        self.servers.push((name.into(), Ok(config)));
+        self
+    }
+
+    /// Keeps the store and the workspaces in this folder. Without it, all is in memory and no file is made.
+    pub fn data(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data: Some(folder.into()), ..self }
+    }
+
+    /// Keeps a credential out of history, prompts and chats.
+    pub fn secret(self, secret: &str) -> Self {
+        self.secrets.add(secret);
+        self
+    }
+
+    /// Opens the store. Nothing is started or contacted before [`Bot::run`].
+    pub fn build(mut self) -> Result<Bot, Error> {
+        self.settings.model = self.model.map(|model| model.parse()).transpose()?.or(self.settings.model);
+        let within_data = |name: &str| self.data.as_ref().map(|folder| folder.join(name));
+        if let Some(folder) = &self.data {
+            crate::files::create_private_dir(folder)
+                .map_err(|error| StoreError::Unavailable(format!("{}: {error}", folder.display())))?;
+        }
+        let (signals, signals_due) = mpsc::unbounded_channel();
+        let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.commits)?;
+        let (skills, toolbox) = (Arc::new(Skills::new(self.skill_folders, self.vars)), Toolbox::default());
+        self.tools.push(Arc::new(ActivateSkill::new(skills.clone())));
+        toolbox.set_tools(None, self.tools);
+        #[cfg(feature = "mcp")]
+        let servers =
+            crate::mcp::Servers::new(self.servers, &toolbox, &self.secrets, within_data("mcp-data"));
+        let (reconfigure, settings) = watch::channel(Arc::new(self.settings));
+        let (channels, secrets, workspaces) = (self.channels, self.secrets, within_data("workspaces"));
+        let engine =
+            Engine::new(Parts { store, signals, settings, channels, toolbox, skills, secrets, workspaces });
+        Ok(Bot {
+            engine,
+            signals_due,
+            reconfigure,
+            #[cfg(feature = "mcp")]
+            servers,
+        })
+    }
+}
+
+/// A chat agent, ready to run.
+pub struct Bot {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) reconfigure: watch::Sender<Arc<Settings>>,
+    signals_due: mpsc::UnboundedReceiver<Signal>,
+    #[cfg(feature = "mcp")]
+    servers: crate::mcp::Servers,
+}
+
+impl Bot {
+    /// Begins with no channel, model or tool.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// For each channel without an owner, its name and a new code. `/pair CODE` in a DM makes the sender its owner.
+    pub async fn pairing_codes(&self) -> Result<Vec<(String, String)>, Error> {
+        Ok(self.engine.open_pairing().await?)
+    }
+
+    /// Serves until `shutdown` completes or every channel has ended, then lets running turns finish.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let stop_servers = tokio_util::sync::CancellationToken::new();
+        let engine = async {
+            let _then_stop = stop_servers.drop_guard_ref();
+            self.engine.run(self.signals_due, shutdown).await
+        };
+        #[cfg(feature = "mcp")]
+        let engine = async { tokio::join!(engine, self.servers.run(&stop_servers)).0 };
+        Box::pin(engine).await
+    }
+}

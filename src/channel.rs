@@ -1,0 +1,327 @@
+//! What a chat platform must do, and what it hands over.
+//!
+//! A channel only translates. Access, splitting, pacing, retries and approvals are the engine's work.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::{ChatId, MessageId, RoleId, ThreadId, Time, UserId, text::RichText};
+
+/// A place where people talk to the agent.
+#[async_trait]
+pub trait Channel: Send + Sync + 'static {
+    /// The platform's limits and habits.
+    fn profile(&self) -> Profile;
+
+    /// Hands everything that arrives to `inbox`, until the future is dropped or no more can come.
+    /// After [`ListenError::Interrupted`] it is called again.
+    async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError>;
+
+    /// Posts one message, which already fits the profile.
+    async fn send(&self, to: Address, message: &Outgoing) -> Result<MessageId, SendError>;
+
+    /// Replaces the text and buttons of a message that `send` posted.
+    async fn edit(&self, at: Address, id: MessageId, message: &Outgoing) -> Result<(), SendError>;
+
+    /// Shows for some seconds that an answer is being written, where the platform can.
+    async fn typing(&self, _at: Address) {}
+}
+
+/// The other side of a [`Channel`].
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Stores an event. Events keep the order of these calls, whenever their futures are awaited.
+    /// Tell the platform that an event arrived only after it gave `Ok`; a repeat does no harm.
+    fn receive(&self, event: Event) -> BoxFuture<'static, Result<Receipt, NotStored>>;
+
+    /// Reports that the connection works. See [`Profile::stall_after`].
+    fn alive(&self);
+
+    /// Tells the operator of something that they should put right.
+    fn warn(&self, warning: &str);
+
+    /// The commands to offer in the platform's menu.
+    fn menu(&self) -> watch::Receiver<Vec<MenuItem>>;
+
+    /// The conversations heard from most recently, each with its last message, for catching up after a gap.
+    async fn recent(&self, most: u32) -> Result<Vec<(Address, MessageId)>, NotStored>;
+
+    /// Waits until no turn is running and nothing is left to send.
+    async fn idle(&self);
+}
+
+/// A platform's limits and habits.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    /// The most that `measure` may give for one message.
+    pub max_size: usize,
+    /// The size of a text once the channel has put it into its own markup.
+    pub measure: fn(&RichText) -> usize,
+    /// Whether the model's Markdown is turned into styles, rather than passed on as written.
+    pub styled: bool,
+    /// The least time between edits of a growing answer in a DM.
+    pub direct_pace: Duration,
+    /// The same in a group.
+    pub group_pace: Duration,
+    /// Whether the platform drops a second message with the same [`Outgoing::nonce`].
+    pub drops_repeats: bool,
+    /// Whether the bot, once it has spoken in a thread, answers everything there.
+    pub joins_threads: bool,
+    /// `listen` is started anew when it has not called [`Inbox::alive`] for this long.
+    pub stall_after: Option<Duration>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            max_size: usize::MAX,
+            measure: RichText::utf16_len,
+            styled: true,
+            direct_pace: Duration::from_secs(1),
+            group_pace: Duration::from_secs(3),
+            drops_repeats: false,
+            joins_threads: false,
+            stall_after: None,
+        }
+    }
+}
+
+/// Where in a channel a conversation takes place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    /// Whether others can read along.
+    pub kind: ChatKind,
+    /// The group, or for a DM the person's own id.
+    pub chat: ChatId,
+    /// The thread or topic inside that chat.
+    pub thread: Option<ThreadId>,
+}
+
+impl Address {
+    /// The DM with a person.
+    pub fn direct(user: UserId) -> Self {
+        Self { kind: ChatKind::Direct, chat: ChatId(user.0), thread: None }
+    }
+
+    /// A group, outside its threads.
+    pub fn group(chat: ChatId) -> Self {
+        Self { kind: ChatKind::Group, chat, thread: None }
+    }
+
+    /// Whether only one person and the bot are here.
+    pub fn is_direct(self) -> bool {
+        self.kind == ChatKind::Direct
+    }
+}
+
+/// Whether a chat is private.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChatKind {
+    /// One person and the bot.
+    Direct,
+    /// Any number of people.
+    Group,
+}
+
+/// Someone who wrote or pressed a button.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    /// The only thing that access goes by, apart from roles.
+    pub id: UserId,
+    /// For display.
+    pub name: String,
+    /// The roles that they hold where they spoke.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<RoleId>,
+}
+
+impl Person {
+    /// A person without roles.
+    pub fn new(id: UserId, name: impl Into<String>) -> Self {
+        Self { id, name: name.into(), roles: Vec::new() }
+    }
+}
+
+/// Something that happened on the platform. Messages of bots are not passed on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// Someone wrote.
+    Message(Incoming),
+    /// Someone pressed a button.
+    Press {
+        /// Who did.
+        person: Person,
+        /// The button's [`Button::data`], as the platform reports it.
+        data: String,
+    },
+    /// A group has a new id.
+    Moved {
+        /// The old id.
+        from: ChatId,
+        /// The new one.
+        to: ChatId,
+    },
+}
+
+/// A message from a person.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Incoming {
+    /// With `sent`, tells a repeat from a new message.
+    pub id: MessageId,
+    /// When it was written, by the platform's clock.
+    pub sent: Time,
+    /// Where it was written.
+    pub at: Address,
+    /// Who wrote it.
+    pub sender: Person,
+    /// The text, without the mention of the bot.
+    pub text: String,
+    /// Whether it mentions the bot or replies to it.
+    pub addressed: bool,
+    /// The message that it replies to.
+    pub quote: Option<Quote>,
+    /// False for a command picked from a menu that leaves no message in the chat.
+    pub posted: bool,
+}
+
+impl Incoming {
+    /// A message written just now, which mentions nobody.
+    pub fn new(id: MessageId, at: Address, sender: Person, text: impl Into<String>) -> Self {
+        let (sent, text) = (Time::now(), text.into());
+        Self { id, sent, at, sender, text, addressed: false, quote: None, posted: true }
+    }
+}
+
+/// Someone's earlier words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Quote {
+    /// Their name.
+    pub speaker: String,
+    /// What they wrote.
+    pub text: String,
+}
+
+/// What became of an event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// It was dealt with; any answer comes through [`Channel::send`].
+    Taken,
+    /// A press or a menu command was turned down. Show the reason to that person alone.
+    Refused(String),
+}
+
+/// The store failed, so the event must be offered again.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotStored(pub String);
+
+/// A command for the platform's menu.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MenuItem {
+    /// At most 32 of `a-z`, `0-9`, `_` and `-`. The engine reads `_` and `-` alike.
+    pub name: String,
+    /// At most 100 characters.
+    pub description: String,
+    /// Whether text may follow the name.
+    pub takes_input: bool,
+}
+
+/// One message from the bot.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outgoing {
+    /// What it says.
+    pub text: RichText,
+    /// What it is for.
+    pub tone: Tone,
+    /// One row of buttons.
+    pub buttons: Vec<Button>,
+    /// A file to attach.
+    pub file: Option<File>,
+    /// The message that it answers.
+    pub reply_to: Option<MessageId>,
+    /// The same on every attempt to send this message.
+    pub nonce: u64,
+}
+
+/// What a message is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    /// The model's words, or the result of a command.
+    #[default]
+    Answer,
+    /// An answer that is still being written. An edit will replace it.
+    Draft,
+    /// What the bot is doing just now. An edit will replace it.
+    Status,
+    /// A remark by the runtime.
+    Notice,
+    /// The request could not be carried out.
+    Failure,
+}
+
+/// A button under a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Button {
+    /// What it shows.
+    pub label: String,
+    /// What comes back in [`Event::Press`]; at most 64 bytes.
+    pub data: String,
+}
+
+/// A text file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct File {
+    /// Its name, without a folder.
+    pub name: String,
+    /// What it holds.
+    pub content: String,
+}
+
+/// Why `listen` ended.
+#[derive(Debug, thiserror::Error)]
+pub enum ListenError {
+    /// Trying again may help.
+    #[error("{0}")]
+    Interrupted(String),
+    /// Only the operator can help; the text says how.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+impl From<NotStored> for ListenError {
+    fn from(error: NotStored) -> Self {
+        Self::Interrupted(error.0)
+    }
+}
+
+/// Why a message did not go out.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SendError {
+    /// The platform asks for a pause.
+    #[error("rate limited for {0:?}")]
+    RateLimited(Duration),
+    /// It surely did not arrive, but may later.
+    #[error("{0}")]
+    Unreachable(String),
+    /// It may or may not have arrived.
+    #[error("{0}")]
+    Uncertain(String),
+    /// The styles were refused; plain text may pass.
+    #[error("{0}")]
+    Markup(String),
+    /// The group has a new id.
+    #[error("the group is now {0}")]
+    Moved(ChatId),
+    /// It will never be accepted.
+    #[error("{0}")]
+    Refused(String),
+}

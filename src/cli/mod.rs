@@ -1,0 +1,151 @@
+//! The command line.
+
+mod listings;
+mod logging;
+mod records;
+mod reload;
+mod serve;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::{
+    Secrets,
+    config::{Home, Loaded},
+};
+
+/// A chat agent for Telegram, Discord and the terminal, which asks before it does anything risky.
+///
+/// Its config and data are in ~/.portunus, or in PORTUNUS_HOME.
+#[derive(Parser)]
+#[command(name = "portunus", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bot; with no channel set up, chat in the terminal [default]
+    Start,
+    /// Chat in the terminal, also beside a running bot
+    Chat {
+        /// Send this, with any piped input after it, print the answer and exit
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        message: Option<String>,
+    },
+    /// List the skills
+    #[command(subcommand)]
+    Skills(SkillsCommand),
+    /// List the MCP servers
+    #[cfg(feature = "mcp")]
+    #[command(subcommand)]
+    Mcp(McpCommand),
+    /// Show the decisions about tool calls and access, oldest first
+    Audit {
+        /// How many of the newest to show
+        #[arg(short = 'n', long, default_value_t = 50)]
+        limit: u32,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show tokens and cost by day, person and model
+    Usage {
+        /// How many days to cover
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        days: u16,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write a consistent copy of the database, also while the bot runs
+    Backup {
+        /// The file to make [default: a dated one in the home's backups folder]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+enum SkillsCommand {
+    /// List every skill, with the reason if it does not fit this machine
+    List(Format),
+}
+
+#[cfg(feature = "mcp")]
+#[derive(Subcommand)]
+enum McpCommand {
+    /// List the configured servers, without starting them
+    List(Format),
+}
+
+#[derive(Args, Clone, Copy)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Runs the `portunus` program with this process's arguments.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command.unwrap_or(Command::Start);
+    let secrets = Secrets::default();
+    let run = || {
+        let loaded = Loaded::read(Home::locate()?, secrets.clone())?;
+        let serves = matches!(command, Command::Start) && !crate::wiring::channel_configs(&loaded).is_empty();
+        logging::init(&loaded, serves);
+        // One thread is enough for work that is all waiting, and keeps memory and latency low.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(command.run(loaded, serves));
+        runtime.shutdown_background();
+        outcome
+    };
+    run().unwrap_or_else(|error: anyhow::Error| {
+        // A reader that has had enough, such as `head`, is no failure.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("portunus: {}", secrets.redact(format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+impl Command {
+    async fn run(self, loaded: Loaded, serves: bool) -> Result<ExitCode> {
+        match self {
+            Self::Start if serves => serve::start(loaded).await?,
+            Self::Start => return serve::chat_instead(loaded).await,
+            Self::Chat { message } => return serve::chat(loaded, message).await,
+            Self::Skills(SkillsCommand::List(format)) => listings::skills(&loaded, format)?,
+            #[cfg(feature = "mcp")]
+            Self::Mcp(McpCommand::List(format)) => listings::servers(&loaded, format)?,
+            Self::Audit { limit, format } => records::audit(&loaded, limit, format).await?,
+            Self::Usage { days, format } => records::usage(&loaded, days, format).await?,
+            Self::Backup { file } => records::backup(&loaded, file)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Format {
+    /// Prints `rows` as JSON, or else whatever `plain` makes of them.
+    fn print(
+        self,
+        loaded: &Loaded,
+        rows: &impl serde::Serialize,
+        plain: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(rows)? } else { plain() };
+        Ok(writeln!(std::io::stdout(), "{}", loaded.secrets.redact(text))?)
+    }
+}
+
+/// Aligned columns, or `empty` if there are no rows.
+fn table(rows: impl Iterator<Item = Vec<String>>, empty: &str) -> String {
+    let rows: Vec<Vec<String>> =
+        rows.map(|row| row.iter().map(|cell| crate::text::one_line(cell, 200)).collect()).collect();
+    if rows.is_empty() { empty.into() } else { crate::text::aligned(&rows) }
+}

@@ -1,0 +1,111 @@
+//! The folder that holds the config and the data.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::{
+    Secrets,
+    files::{create_private_dir, private_file, read_text},
+    vars::Vars,
+};
+
+/// The size and time of the config file and of `.env`.
+pub(crate) type Stamp = [Option<(u64, SystemTime)>; 2];
+
+#[derive(Clone)]
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    pub fn locate() -> Result<Self> {
+        let chosen = std::env::var_os("PORTUNUS_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = chosen
+            .or_else(|| Some(std::env::home_dir()?.join(".portunus")))
+            .context("set PORTUNUS_HOME: you have no home folder")?;
+        Ok(Self(std::path::absolute(path)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("portunus.toml")
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.0.join(".env")
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        [self.config_file(), self.env_file()]
+            .map(|file| file.metadata().ok().and_then(|it| Some((it.len(), it.modified().ok()?))))
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join(crate::bot::DATABASE)
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    /// Makes the folder if need be, and closes it to other users.
+    pub fn prepare(&self) -> Result<()> {
+        create_private_dir(&self.0).with_context(|| format!("cannot make {}", self.0.display()))?;
+        #[cfg(unix)]
+        if let Err(error) =
+            std::fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        {
+            tracing::warn!("{} could not be closed to other users: {error}", self.0.display());
+        }
+        Ok(())
+    }
+
+    /// The lock of this name, unless another process has it. It goes with the process, however that ends.
+    pub fn lock(&self, name: &str) -> Result<Option<File>> {
+        let path = self.0.join(format!("{name}.lock"));
+        let file = private_file().open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+            }
+        }
+    }
+
+    /// Reads `.env`, and tells `secrets` of every variable that looks like a credential.
+    pub fn vars(&self, secrets: &Secrets) -> Result<Vars> {
+        let (file, mut vars) = (self.env_file(), Vars::default());
+        let text = if file.exists() {
+            read_text(&file).with_context(|| file.display().to_string())?
+        } else {
+            String::new()
+        };
+        for pair in dotenvy::from_read_iter(text.as_bytes()) {
+            // dotenvy's error quotes the line, which is likely to hold a secret.
+            let (name, value) = pair.map_err(|error| {
+                let quoted = if let dotenvy::Error::LineParse(quoted, _) = &error {
+                    quoted.lines().next().unwrap_or_default()
+                } else {
+                    ""
+                };
+                let line = text.lines().position(|line| line.contains(quoted)).unwrap_or(0) + 1;
+                anyhow!(
+                    "{}, line {line}: write NAME=value, with quotes around a value that has spaces",
+                    file.display()
+                )
+            })?;
+            vars.from_file.insert(name, value);
+        }
+        let from_process = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        from_process.chain(vars.from_file.clone()).for_each(|(name, value)| secrets.add_named(&name, &value));
+        Ok(vars)
+    }
+}

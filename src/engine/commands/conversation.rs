@@ -1,0 +1,112 @@
+//! Commands that steer the conversation: `/new`, `/stop`, `/model`, `/agent`.
+
+use crate::{
+    channel::Tone,
+    engine::{approvals, intake::Arrival, journal},
+    provider::ModelRef,
+    store::{ConversationState, Letter, Result, Signal, Turn},
+    text::{RichText, suggestion},
+};
+
+const NOT_YOURS: &str = "Someone else's request is in progress here. Only they or an owner can stop it.";
+
+fn may_stop(arrival: &Arrival<'_>, turn: &Turn) -> bool {
+    arrival.by_owner() || turn.requester.id == arrival.message.sender.id
+}
+
+pub(super) fn stop(arrival: &Arrival<'_>, _: &str) -> Result<()> {
+    let (tx, id) = (arrival.tx, arrival.conversation.id);
+    match tx.turn(id)? {
+        Some(turn) if may_stop(arrival, &turn) => {
+            journal::abandon(tx, turn, Letter::new(Tone::Notice, "Stopped."))?;
+            tx.signal(Signal::Work(id));
+            Ok(())
+        }
+        _ if tx.unqueue(id, arrival.message.sender.id)? => arrival.answer("Stopped before it began."),
+        Some(_) => arrival.refuse(NOT_YOURS),
+        None => arrival.answer("Nothing is in progress."),
+    }
+}
+
+pub(super) fn new(arrival: &Arrival<'_>, _: &str) -> Result<()> {
+    let (tx, id) = (arrival.tx, arrival.conversation.id);
+    let fresh = "This is a new conversation.";
+    match tx.turn(id)? {
+        Some(turn) if may_stop(arrival, &turn) => {
+            journal::abandon(tx, turn, Letter::new(Tone::Answer, fresh))?
+        }
+        Some(_) => return arrival.refuse(NOT_YOURS),
+        None => arrival.answer(fresh)?,
+    }
+    tx.unqueue(id, arrival.message.sender.id)?;
+    tx.take_talk(id)?;
+    for approval in tx.approvals_waiting_in(id)? {
+        if arrival.by_owner() || approval.requester.id == arrival.message.sender.id {
+            approvals::withdraw(tx, approval)?;
+        }
+    }
+    let window_after = tx.last_entry(id)?.unwrap_or_default();
+    tx.change_state(id, |state| {
+        *state = ConversationState { window_after, summary: None, learned_room: None, ..state.clone() }
+    })
+}
+
+pub(super) fn model(arrival: &Arrival<'_>, input: &str) -> Result<()> {
+    let (world, mut place) = (arrival.world, arrival.conversation.clone());
+    if !input.is_empty() {
+        if !arrival.by_owner() {
+            return arrival.owners_only();
+        }
+        place.state.model = match input.parse::<ModelRef>() {
+            _ if input.eq_ignore_ascii_case("default") => None,
+            Ok(model) if world.settings.providers.contains_key(&model.provider) => Some(model),
+            Ok(ModelRef { provider, .. }) => {
+                let hint = suggestion(&provider, world.settings.providers.keys().map(String::as_str));
+                return arrival.refuse(format!("No provider is named {provider}.{hint}"));
+            }
+            Err(error) => return arrival.refuse(format!("Not switched: {error}.")),
+        };
+        arrival.tx.change_state(place.id, |state| state.model = place.state.model.clone())?;
+    }
+    let (_, agent) = world.agent(&place, arrival.message.sender.id);
+    let models = world.models(&place, &agent);
+    let Some((first, fallbacks)) = models.split_first() else {
+        return arrival.refuse(crate::engine::NO_MODEL);
+    };
+    let mut text = RichText::from("This chat uses ");
+    text.code(first.to_string());
+    fallbacks.iter().for_each(|model| _ = text.push(", then ").code(model.to_string()));
+    text.push(".");
+    if arrival.by_owner() {
+        text.push(" Switch with ")
+            .code("/model PROVIDER/MODEL")
+            .push(", and back with ")
+            .code("/model default")
+            .push(".");
+    }
+    arrival.answer(text)
+}
+
+pub(super) fn agent(arrival: &Arrival<'_>, input: &str) -> Result<()> {
+    let (world, mut place) = (arrival.world, arrival.conversation.clone());
+    let names = || world.settings.agents.keys().map(String::as_str);
+    if !input.is_empty() {
+        if !arrival.by_owner() {
+            return arrival.owners_only();
+        }
+        place.state.agent = match names().find(|name| name.eq_ignore_ascii_case(input)) {
+            _ if input.eq_ignore_ascii_case("default") => None,
+            Some(name) => Some(name.into()),
+            None => return arrival.refuse(format!("No agent has that name.{}", suggestion(input, names()))),
+        };
+        arrival.tx.change_state(place.id, |state| state.agent = place.state.agent.clone())?;
+    }
+    let (name, _) = world.agent(&place, arrival.message.sender.id);
+    let mut text = RichText::from("This chat talks to the agent ");
+    text.code(name.as_deref().unwrap_or("default")).push(".");
+    if arrival.by_owner() && names().next().is_some() {
+        text.push(" Switch with ").code("/agent NAME").push(": ").code("default");
+        names().filter(|&name| name != "default").for_each(|name| _ = text.push(", ").code(name));
+    }
+    arrival.answer(text)
+}

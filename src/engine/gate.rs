@@ -1,0 +1,190 @@
+//! The gate: the one function that allows, asks about or denies a tool call, and the only source of permits.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{
+    access::{self, Standing},
+    approvals,
+    proposal::{Proposal, Target},
+};
+use crate::{
+    channel::Person,
+    history::{Arguments, ToolOutput},
+    id::Code,
+    settings::{Agent, Glob, Settings, ToolRules},
+    store::{AuditRecord, CallState, Conversation, Decision, Result, Slot, Turn, Tx},
+    tool::{Always, Risk, ToolError},
+    toolbox::ToolId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ruling {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl fmt::Display for Ruling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+/// What decided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    Configured(Ruling, String),
+    Grant(Code),
+    Default(&'static str),
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Configured(ruling, glob) => write!(f, "{ruling} = \"{glob}\""),
+            Self::Grant(code) => write!(f, "grant {code}"),
+            Self::Default(reason) => write!(f, "default: {reason}"),
+        }
+    }
+}
+
+/// What the gate knows of a call.
+pub(crate) struct Case<'a> {
+    pub tool: &'a ToolId,
+    /// The name made for the model, which is the one that `/tools` shows.
+    pub name: &'a str,
+    pub risk: Risk,
+    pub in_owners_dm: bool,
+    pub grant: Option<Code>,
+}
+
+pub(crate) fn rule(settings: &Settings, agent: &Agent, case: Case<'_>) -> (Ruling, Rule) {
+    if let Some((ruling, glob)) = configured([&settings.tools, &agent.tools], case.tool, case.name) {
+        return (ruling, Rule::Configured(ruling, glob));
+    }
+    match (case.risk, case.grant) {
+        (Risk::Confined, _) => (Ruling::Allow, Rule::Default("stays within the conversation")),
+        (Risk::Reads, _) if case.in_owners_dm => (Ruling::Allow, Rule::Default("a read in an owner's DM")),
+        (_, Some(grant)) => (Ruling::Allow, Rule::Grant(grant)),
+        (Risk::Reads, None) => (Ruling::Ask, Rule::Default("a read outside an owner's DM")),
+        (Risk::Acts, None) => (Ruling::Ask, Rule::Default("may change something")),
+    }
+}
+
+/// The strictest rule that matches either of the tool's names.
+fn configured(rules: [&ToolRules; 2], tool: &ToolId, name: &str) -> Option<(Ruling, String)> {
+    let own_name = tool.to_string();
+    let find = |ruling, list: fn(&ToolRules) -> &[Glob]| {
+        let glob =
+            rules.into_iter().flat_map(list).find(|glob| glob.matches(&own_name) || glob.matches(name))?;
+        Some((ruling, glob.clone().into()))
+    };
+    find(Ruling::Deny, |it| &it.deny)
+        .or_else(|| find(Ruling::Ask, |it| &it.ask))
+        .or_else(|| find(Ruling::Allow, |it| &it.allow))
+}
+
+pub(super) fn is_denied(settings: &Settings, agent: &Agent, tool: &ToolId, name: &str) -> bool {
+    matches!(configured([&settings.tools, &agent.tools], tool, name), Some((Ruling::Deny, _)))
+}
+
+/// Rules on a call, logs the ruling, and asks the owners if it must.
+pub(super) fn judge(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    agent: &Agent,
+    place: &Conversation,
+    requester: &Person,
+    Proposal { call, target }: Proposal,
+) -> Result<Slot> {
+    let mut target = match target {
+        Ok(target) => target,
+        Err(ToolError(reason)) => {
+            return Ok(Slot { call, state: CallState::Done(ToolOutput::failure(reason)) });
+        }
+    };
+    let standing = access::standing(tx, settings, &place.channel, requester, place.at)?;
+    let case = Case {
+        tool: &target.invocation.tool,
+        name: &target.name,
+        risk: target.review.risk,
+        in_owners_dm: standing == Standing::Owner && place.at.is_direct(),
+        grant: grant_for(tx, place, requester, &target)?,
+    };
+    let (ruling, rule) = rule(settings, agent, case);
+    let mut record = AuditRecord::of_call(Decision::Allowed, place, requester.id, &target.invocation);
+    let state = match ruling {
+        Ruling::Allow => CallState::Cleared(target.invocation),
+        Ruling::Deny => {
+            record.decision = Decision::Denied;
+            CallState::Done(ToolOutput::failure(format!("Not run: denied by the rule {rule}.")))
+        }
+        Ruling::Ask => {
+            if matches!(rule, Rule::Configured(..)) {
+                target.review.always = Always::Never;
+            }
+            let state = approvals::request(tx, settings, place, requester, &call, target)?;
+            (record.decision, record.approval) = match &state {
+                CallState::Waiting(code) => (Decision::Asked, Some(code.clone())),
+                _ => (Decision::Denied, None),
+            };
+            state
+        }
+    };
+    tx.audit(AuditRecord { rule: Some(rule.to_string()), ..record })?;
+    Ok(Slot { call, state })
+}
+
+fn grant_for(tx: &Tx<'_>, place: &Conversation, requester: &Person, target: &Target) -> Result<Option<Code>> {
+    let covers = |arguments: &Option<Arguments>| match (target.review.always, arguments) {
+        (Always::Never, _) | (Always::SameArguments, None) => false,
+        (Always::Tool, None) => true,
+        (_, Some(arguments)) => *arguments == target.invocation.arguments,
+    };
+    let mut grants = tx.grants_of(place.id, requester.id)?.into_iter();
+    Ok(grants
+        .find(|grant| grant.tool == target.invocation.tool && covers(&grant.arguments))
+        .map(|grant| grant.code))
+}
+
+/// Leave to run one stored call, once. It holds the arguments, so nothing else can be run with it.
+pub(super) struct Permit(Arguments);
+
+impl Permit {
+    pub fn into_arguments(self) -> Arguments {
+        self.0
+    }
+}
+
+/// Marks a cleared call as started. A rule that came while it waited still denies it.
+pub(super) fn start(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    agent: &Agent,
+    turn: &Turn,
+    slot: usize,
+    name: &str,
+) -> Result<Option<Permit>> {
+    let Some(mut turn) = tx.still(turn)? else { return Ok(None) };
+    let (place, requester) = (turn.conversation, turn.requester.id);
+    let Some(Slot { state, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
+    let CallState::Cleared(call) = state.clone() else { return Ok(None) };
+    let permit = if is_denied(settings, agent, &call.tool, name) {
+        let record = AuditRecord::of_call(Decision::Denied, &tx.conversation(place)?, requester, &call);
+        tx.audit(AuditRecord { rule: Some("a deny rule added meanwhile".into()), ..record })?;
+        *state = CallState::Done(ToolOutput::failure("Not run: a rule now denies this tool."));
+        None
+    } else {
+        *state = CallState::Started(call.clone());
+        Some(Permit(call.arguments))
+    };
+    tx.save_turn(&turn)?;
+    Ok(permit)
+}

@@ -1,0 +1,44 @@
+//! What happens because time passes. It sleeps until something is due, so an idle bot does nothing.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout};
+
+use super::{Engine, approvals};
+use crate::{
+    Time,
+    store::{RETRY_PAUSE, Result, Tx},
+};
+
+const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
+/// Timers stand still while a machine is suspended, so the wall clock is looked at this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
+    let mut prune_at = Instant::now() + LONGEST_SLEEP;
+    loop {
+        if prune_at <= Instant::now() {
+            prune_at = Instant::now() + PRUNE_EVERY;
+            _ = engine.store.note(|tx| tx.prune_inbox().and_then(|()| tx.prune_outbox())).await;
+        }
+        let for_store = engine.clone();
+        let next = engine.store.note(move |tx| expire_approvals(&for_store, tx)).await;
+        let pause = next.map_or(RETRY_PAUSE, |next| next.since(Time::now()));
+        _ = timeout(pause, engine.deadline_changed.notified()).await;
+    }
+}
+
+/// Gives the time to look again.
+fn expire_approvals(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
+    let mut next = tx.now + LONGEST_SLEEP;
+    for channel in engine.channels.keys() {
+        while let Some(approval) = tx.approvals_due(channel, next, 1)?.pop() {
+            if approval.expires_at > tx.now {
+                next = approval.expires_at;
+                break;
+            }
+            approvals::expire(tx, approval)?;
+        }
+    }
+    Ok(next)
+}

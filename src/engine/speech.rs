@@ -1,0 +1,166 @@
+//! Separates what a model says to people from what small models mix into it: thoughts, and calls as text.
+
+use serde_json::Value;
+
+use crate::provider::RawCall;
+
+const THOUGHT_TAGS: [(&str, &str); 3] =
+    [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
+const CALL_TAGS: [&str; 4] = ["<tool_call>", "<function", "[TOOL_CALLS]", "<|python_tag|>"];
+
+pub(super) struct Spoken<'a> {
+    pub text: &'a str,
+    /// Thoughts came first, and only their end was marked.
+    pub unopened_thoughts: bool,
+}
+
+/// The reply without its thoughts. A tag in backticks is being talked about, and stays.
+pub(super) fn without_thoughts(reply: &str) -> Spoken<'_> {
+    let mut spoken = Spoken { text: reply.trim_start(), unopened_thoughts: false };
+    for (open, close) in THOUGHT_TAGS {
+        while let Some(thoughts) = spoken.text.strip_prefix(open) {
+            spoken.text = thoughts.split_once(close).map_or("", |(_, said)| said.trim_start());
+        }
+        while let Some((before, after)) =
+            split_unquoted(spoken.text, close).filter(|(before, _)| !before.contains(open))
+        {
+            spoken = Spoken { text: after.trim_start(), unopened_thoughts: !before.is_empty() };
+        }
+    }
+    spoken
+}
+
+/// Also drops thoughts that come in the middle of a reply.
+pub(super) fn finished(reply: &str) -> String {
+    let mut said = without_thoughts(reply).text.to_owned();
+    for (open, close) in THOUGHT_TAGS {
+        let (mut kept, mut rest) = (String::new(), said.as_str());
+        while let Some((before, thoughts)) = split_unquoted(rest, open) {
+            kept.push_str(before);
+            rest = thoughts.split_once(close).map_or("", |(_, after)| after);
+        }
+        said = kept + rest;
+    }
+    said.trim().into()
+}
+
+fn split_unquoted<'a>(text: &'a str, tag: &str) -> Option<(&'a str, &'a str)> {
+    let (mut backticks, mut counted) = (0, 0);
+    let (at, _) = text.match_indices(tag).find(|&(at, _)| {
+        backticks += text.get(counted..at).unwrap_or_default().matches('`').count();
+        counted = at;
+        backticks % 2 == 0
+    })?;
+    Some((text.get(..at)?, text.get(at + tag.len()..)?))
+}
+
+/// What can safely be shown of a reply that is still coming.
+pub(super) fn so_far(reply: &str, thinks_first: bool) -> String {
+    if thinks_first && !THOUGHT_TAGS.iter().any(|(_, close)| reply.contains(close)) {
+        return String::new();
+    }
+    let mut said = finished(reply);
+    let tags = THOUGHT_TAGS.into_iter().flat_map(<[_; 2]>::from).chain(CALL_TAGS);
+    let begun_tag = said
+        .rfind(['<', '['])
+        .filter(|&at| tags.clone().any(|tag| said.get(at..).is_some_and(|end| tag.starts_with(end))));
+    said.truncate(begun_tag.unwrap_or(said.len()));
+    let may_be_call = unfenced(&said).starts_with('{')
+        || "```json".starts_with(&said)
+        || CALL_TAGS.iter().any(|tag| said.starts_with(tag));
+    if may_be_call { String::new() } else { said }
+}
+
+fn unfenced(text: &str) -> &str {
+    let inner = text.strip_prefix("```json").or_else(|| text.strip_prefix("```"));
+    inner.map_or(text, |inner| inner.trim_end().trim_end_matches("```").trim())
+}
+
+pub(super) enum Written {
+    Prose,
+    Calls(Vec<RawCall>),
+    /// It is meant as a call, but cannot be read as one.
+    Garbled,
+}
+
+/// Recognises a reply that is wholly tool calls. One with any other words in it is only quoting them.
+pub(super) fn written_calls(reply: &str, is_tool: impl Fn(&str) -> bool) -> Written {
+    let tagged = CALL_TAGS.iter().any(|tag| reply.starts_with(tag));
+    if !tagged && !unfenced(reply).starts_with(['{', '[']) {
+        return Written::Prose;
+    }
+    let bare = CALL_TAGS
+        .iter()
+        .chain(&["</tool_call>"])
+        .fold(unfenced(reply).to_owned(), |text, tag| text.replace(tag, " "));
+    let values: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&bare).into_iter().collect();
+    let values = values.unwrap_or_default().into_iter().flat_map(|value| match value {
+        Value::Array(values) => values,
+        value => vec![value],
+    });
+    let calls: Option<Vec<RawCall>> =
+        values.map(|value| as_call(&value).filter(|call| tagged || is_tool(&call.name))).collect();
+    match calls {
+        Some(calls) if !calls.is_empty() => Written::Calls(calls),
+        _ if tagged => Written::Garbled,
+        _ => Written::Prose,
+    }
+}
+
+fn as_call(value: &Value) -> Option<RawCall> {
+    let call = value.get("function").unwrap_or(value);
+    let arguments = match call.get("arguments").or_else(|| call.get("parameters"))? {
+        Value::String(json) => json.clone(),
+        other => other.to_string(),
+    };
+    Some(RawCall { id: String::new(), name: call.get("name")?.as_str()?.into(), arguments })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thoughts_stay_out_at_every_point_of_the_stream() {
+        let cases = [
+            ("<think>SECRET 漢</think>\nHello <b", false, "Hello <b"),
+            ("<think>SECRET, never closed", false, ""),
+            ("SECRET, never opened</think>Hello", true, "Hello"),
+            ("Hello<think>SECRET</think> there", false, "Hello there"),
+            ("[THINK]SECRET[/THINK]Hello", false, "Hello"),
+        ];
+        for (reply, thinks_first, said) in cases {
+            assert_eq!(finished(reply), said);
+            assert_eq!(without_thoughts(reply).unopened_thoughts, thinks_first);
+            for (at, _) in reply.char_indices() {
+                let shown = so_far(reply.split_at(at).0, thinks_first);
+                assert!(said.starts_with(&shown), "{shown:?} of {reply:?}");
+            }
+        }
+        let about_tags = "Qwen ends with `</think>` and begins with\n```\n<think>\n```";
+        assert_eq!(finished(about_tags), about_tags);
+    }
+
+    #[test]
+    fn only_a_reply_that_is_wholly_calls_is_taken_as_calls() {
+        let names = |reply: &str| match written_calls(reply, |name| name == "bash") {
+            Written::Calls(calls) => {
+                calls.iter().map(|call| format!("{}{}", call.name, call.arguments)).collect()
+            }
+            Written::Prose => "prose".to_owned(),
+            Written::Garbled => "garbled".to_owned(),
+        };
+        let call = r#"{"name": "bash", "arguments": {"a": 1}}"#;
+        assert_eq!(names(call), r#"bash{"a":1}"#);
+        assert_eq!(names(&format!("```json\n{call}\n```")), r#"bash{"a":1}"#);
+        assert_eq!(
+            names(&format!("<tool_call>{call}</tool_call>\n<tool_call>{call}</tool_call>")),
+            r#"bash{"a":1}bash{"a":1}"#
+        );
+        assert_eq!(names(&format!("You would write {call}")), "prose");
+        assert_eq!(names(&format!("{call} is an example")), "prose");
+        assert_eq!(names(r#"{"name": "Ada", "parameters": []}"#), "prose");
+        assert_eq!(names("<tool_call>{\"name\": \"bash\", \"argu"), "garbled");
+        assert_eq!(names("<function=bash><parameter=a>1</parameter></function>"), "garbled");
+    }
+}

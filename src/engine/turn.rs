@@ -1,0 +1,185 @@
+//! The turn loop: take the next step from the journal, do it, record it.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::try_join_all};
+use tokio::time::{timeout, timeout_at};
+
+use super::{
+    Engine, gate,
+    gate::Permit,
+    journal::{self, Licence, Step, Task},
+    lanes::Lane,
+    model::{self, Ledger},
+    prompt::World,
+    proposal,
+    transcript::Transcript,
+};
+use crate::{
+    provider::ModelRef,
+    settings::Agent,
+    store::{Conversation, Invocation, Result, Turn},
+    text::shorten,
+    tool::{Risk, ToolContext, ToolError, ToolOutput},
+    toolbox::Listed,
+};
+
+/// How long after start a turn waits for servers, so that its tool list is the lasting one.
+const SERVERS_AT_START: Duration = Duration::from_secs(3);
+/// How long a cleared call waits for its server.
+const SERVER_FOR_CALL: Duration = Duration::from_secs(30);
+
+/// What stays the same through a turn, so that its prompt only ever grows.
+pub(super) struct Scene {
+    pub engine: Arc<Engine>,
+    pub lane: Arc<Lane>,
+    pub world: Arc<World>,
+    pub agent_name: Option<String>,
+    pub agent: Arc<Agent>,
+    pub conversation: Conversation,
+    pub turn: Turn,
+    /// The models still to try, best first.
+    pub models: Vec<ModelRef>,
+}
+
+/// Works through a conversation until it has nothing to do, or waits for an owner.
+pub(super) async fn work(engine: &Arc<Engine>, lane: &Arc<Lane>) -> Result<()> {
+    _ = timeout_at(engine.started + SERVERS_AT_START, engine.toolbox.settled()).await;
+    let (mut current, mut quarantine) = (None::<Scene>, None);
+    loop {
+        let (id, settings) = (lane.id, engine.settings());
+        let licence =
+            Licence { begin: !engine.draining.load(Ordering::Relaxed), suspect: quarantine.is_some() };
+        let (conversation, turn, task) =
+            match engine.store.note(move |tx| journal::next_step(tx, &settings, id, licence)).await? {
+                Step::Rest => return Ok(()),
+                Step::Suspect => {
+                    quarantine = Some(engine.quarantine.lock().await);
+                    continue;
+                }
+                Step::Do(step) => *step,
+            };
+        let stopped = lane.stopped(turn.id);
+        let scene = current.take().filter(|scene| scene.turn.id == turn.id);
+        let scene = current.insert(match scene {
+            Some(scene) => Scene { conversation, turn, ..scene },
+            None => Scene::new(engine, lane, conversation, turn),
+        });
+        tokio::select! {
+            biased;
+            () = stopped => {}
+            done = scene.perform(task) => done?,
+        }
+        lane.progress.lock().clear();
+        quarantine = None;
+    }
+}
+
+impl Scene {
+    fn new(engine: &Arc<Engine>, lane: &Arc<Lane>, conversation: Conversation, turn: Turn) -> Self {
+        let world = engine.world();
+        let (agent_name, agent) = world.agent(&conversation, turn.requester.id);
+        let models = world.models(&conversation, &agent);
+        Self {
+            engine: engine.clone(),
+            lane: lane.clone(),
+            world,
+            agent_name,
+            agent,
+            conversation,
+            turn,
+            models,
+        }
+    }
+
+    async fn perform(&mut self, task: Task) -> Result<()> {
+        self.lane.progress.lock().begin(&self.conversation, self.turn.reply_to);
+        match task {
+            Task::Ask(transcript) => self.ask(transcript).await,
+            Task::Run(calls) => self.run(calls).await,
+        }
+    }
+
+    async fn ask(&mut self, transcript: Transcript) -> Result<()> {
+        let mut ledger = Ledger::default();
+        let answer = model::ask(self, transcript, &mut ledger).await?;
+        self.lane.progress.lock().clear();
+        let answer = answer.map(|(speech, calls)| (speech, proposal::prepare(self, calls)));
+        let (settings, agent, turn) = (self.engine.settings(), self.agent.clone(), self.turn.clone());
+        let channel = self.conversation.channel.clone();
+        let record = self.engine.store.write(move |tx| {
+            ledger.record(tx, &settings, &turn, &channel)?;
+            journal::record_answer(tx, &settings, &agent, &turn, answer)
+        });
+        record.await
+    }
+
+    /// Runs the reads at the front together, or else the first call alone: its effects may matter to the next.
+    async fn run(&self, mut calls: Vec<(usize, Invocation)>) -> Result<()> {
+        let reads = |call: &Invocation| {
+            self.world.catalog.get(&call.tool).is_some_and(|it| it.tool.spec().risk == Risk::Reads)
+        };
+        calls.truncate(calls.iter().take_while(|(_, call)| reads(call)).count().max(1));
+        try_join_all(calls.into_iter().map(|(slot, call)| self.run_one(slot, call))).await.map(drop)
+    }
+
+    async fn run_one(&self, slot: usize, call: Invocation) -> Result<()> {
+        self.lane.progress.lock().status(&format!("Running {}", call.tool));
+        let engine = &self.engine;
+        let connected = match &call.tool.server {
+            Some(server) => timeout(SERVER_FOR_CALL, engine.toolbox.connected(server)).await.is_ok(),
+            None => true,
+        };
+        let output = match engine.toolbox.catalog().get(&call.tool).filter(|_| connected).cloned() {
+            None => ToolOutput::failure(format!("Not run: {} is not available now.", call.tool)),
+            Some(listed) => {
+                let (settings, agent, turn, name) =
+                    (engine.settings(), self.agent.clone(), self.turn.clone(), listed.name.clone());
+                let started =
+                    engine.store.write(move |tx| gate::start(tx, &settings, &agent, &turn, slot, &name));
+                let Some(permit) = started.await? else { return Ok(()) };
+                self.execute(&listed, permit).await
+            }
+        };
+        let turn = self.turn.clone();
+        engine.store.insist(move |tx| journal::record_output(tx, &turn, slot, output.clone())).await
+    }
+
+    /// The one place where a tool is called.
+    async fn execute(&self, listed: &Listed, permit: Permit) -> ToolOutput {
+        tracing::info!(tool = %listed.id, "running");
+        let context = self.tool_context();
+        let mut output = match AssertUnwindSafe(listed.tool.call(permit.into_arguments(), &context))
+            .catch_unwind()
+            .await
+        {
+            Ok(Ok(output)) => output,
+            Ok(Err(ToolError(reason))) => ToolOutput::failure(reason),
+            Err(_) => ToolOutput::failure("The tool crashed; its outcome is unknown."),
+        };
+        // Redacted first, since a cut could leave half of a secret that is then not recognised.
+        let text = self.engine.secrets.redact(&output.text);
+        let text = if text.trim().is_empty() { "(no output)" } else { &text };
+        output.text = shorten(text, self.world.settings.limits.tool_result_bytes).into_owned();
+        output
+    }
+
+    pub fn tool_context(&self) -> ToolContext {
+        let lane = self.lane.clone();
+        ToolContext {
+            conversation: self.conversation.id,
+            requester: self.turn.requester.id,
+            agent: self.agent.clone(),
+            workspace: self
+                .engine
+                .workspaces
+                .as_ref()
+                .map(|folder| folder.join(self.conversation.id.to_string())),
+            progress: Arc::new(move |line| lane.progress.lock().status(line)),
+        }
+    }
+}

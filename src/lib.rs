@@ -1,0 +1,51 @@
+//! A chat-agent runtime: it connects chat platforms to language models, offers the model skills and MCP
+//! tools, and asks an owner in the chat before anything risky runs.
+//!
+//! Build a [`Bot`] from a [`Channel`], a [`Provider`] and any [`Tool`]s.
+
+pub mod channel;
+#[path = "../channels/mod.rs"]
+pub mod channels;
+#[cfg(feature = "cli")]
+pub mod cli;
+pub mod history;
+#[cfg(feature = "mcp")]
+pub mod mcp;
+pub mod provider;
+#[cfg(any(feature = "openai", feature = "ollama", feature = "anthropic"))]
+#[path = "../providers/mod.rs"]
+pub mod providers;
+pub mod text;
+pub mod tool;
+pub mod tools;
+
+mod bot;
+#[cfg(feature = "cli")]
+mod config;
+mod engine;
+mod files;
+mod id;
+#[cfg(feature = "tls")]
+mod net;
+mod schema;
+mod secrets;
+mod settings;
+mod skills;
+mod store;
+mod toolbox;
+mod vars;
+#[cfg(feature = "cli")]
+mod wiring;
+
+pub use async_trait::async_trait;
+
+pub use self::{
+    bot::{Bot, Builder, Error},
+    channel::Channel,
+    id::{ChatId, ConversationId, MessageId, RoleId, ThreadId, Time, UserId},
+    provider::Provider,
+    secrets::Secrets,
+    settings::Access,
+    store::StoreError,
+    tool::Tool,
+};

@@ -1,0 +1,5 @@
+//! The `portunus` program.
+
+fn main() -> std::process::ExitCode {
+    portunus::cli::main()
+}

@@ -1,0 +1,69 @@
+//! HTTP clients with one TLS set-up, which does not depend on a process-wide default.
+
+use std::{sync::OnceLock, time::Duration};
+
+use rustls::{ClientConfig, RootCertStore};
+use url::Url;
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// Trusts the public roots and the system's, so that both a bare container and a company's own CA work.
+/// Reading the system's takes milliseconds and memory, which a plain-HTTP address is spared.
+fn tls(url: &Url) -> ClientConfig {
+    static TRUSTING: OnceLock<ClientConfig> = OnceLock::new();
+    let config = |roots: RootCertStore| {
+        #[allow(
+            deprecated,
+            reason = "the other backend needs cmake and adds megabytes; serenity links ring anyway"
+        )]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder =
+            builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
+        builder.with_root_certificates(roots).with_no_client_auth()
+    };
+    if url.scheme() == "http" {
+        return config(RootCertStore::empty());
+    }
+    let trusting = TRUSTING.get_or_init(|| {
+        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        config(roots)
+    });
+    trusting.clone()
+}
+
+/// A proxy that the environment names cannot reach this machine's own servers.
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    }
+}
+
+/// The SDKs need two versions of reqwest, which get the same settings.
+macro_rules! client_builder {
+    ($(#[$attribute:meta])* $name:ident, $reqwest:ident) => {
+        /// A client for the service at `url`. It follows no redirect, so credentials go nowhere else.
+        $(#[$attribute])*
+        pub(crate) fn $name(url: &Url) -> $reqwest::ClientBuilder {
+            let builder = $reqwest::Client::builder()
+                .use_preconfigured_tls(tls(url))
+                .redirect($reqwest::redirect::Policy::none())
+                .user_agent(concat!("portunus/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(CONNECT_DEADLINE);
+            if is_loopback(url) { builder.no_proxy() } else { builder }
+        }
+    };
+}
+
+client_builder!(
+    #[cfg(feature = "http")]
+    client,
+    reqwest
+);
+client_builder!(
+    #[cfg(any(feature = "telegram", feature = "discord", feature = "ollama"))]
+    client012,
+    reqwest012
+);

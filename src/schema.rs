@@ -1,0 +1,181 @@
+//! Rewrites a tool's JSON Schema into the part of the language that every provider takes.
+//! One that refuses a schema refuses the whole request, and with it all other tools.
+
+use serde_json::{Map, Value, json};
+
+const DEEPEST: usize = 12;
+/// References can multiply a small schema without end.
+const MOST_NODES: usize = 2000;
+const KEPT: [&str; 11] = [
+    "type",
+    "description",
+    "enum",
+    "default",
+    "minimum",
+    "maximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "pattern",
+];
+
+type Schema = Map<String, Value>;
+
+/// An object schema without references, type lists, or unions at the top. It may accept more than the original.
+pub(crate) fn portable(original: &Value) -> Value {
+    let mut schema = Rewriter { root: original, nodes: 0, following: Vec::new() }.rewrite(original, 0);
+    if let Some(Value::Array(alternatives)) = schema.shift_remove("anyOf") {
+        for mut alternative in alternatives.into_iter().filter_map(into_schema) {
+            alternative.shift_remove("required");
+            merge(&mut schema, alternative);
+        }
+    }
+    let mut top = Schema::from_iter([("type".into(), "object".into()), ("properties".into(), json!({}))]);
+    top.extend(
+        schema
+            .into_iter()
+            .filter(|(key, _)| ["properties", "required", "additionalProperties"].contains(&key.as_str())),
+    );
+    top.into()
+}
+
+struct Rewriter<'a> {
+    root: &'a Value,
+    nodes: usize,
+    following: Vec<&'a str>,
+}
+
+impl<'a> Rewriter<'a> {
+    fn rewrite(&mut self, node: &'a Value, depth: usize) -> Schema {
+        self.nodes += 1;
+        let Some(node) = node.as_object().filter(|_| depth < DEEPEST && self.nodes < MOST_NODES) else {
+            return Schema::new();
+        };
+        let mut schema: Schema = node
+            .iter()
+            .filter(|(key, value)| KEPT.contains(&key.as_str()) && !value.is_null())
+            .map(owned)
+            .collect();
+        if let Some(Value::Array(types)) = node.get("type") {
+            schema.insert(
+                "type".into(),
+                types.iter().find(|&name| name != "null").cloned().unwrap_or("string".into()),
+            );
+        }
+        if let Some(only) = node.get("const") {
+            schema.insert("enum".into(), json!([only]));
+        }
+        if let Some(Value::Array(values)) = schema.get_mut("enum") {
+            values.retain(|value| !value.is_null());
+        }
+        if let Some(Value::Object(properties)) = node.get("properties") {
+            let rewritten = properties
+                .iter()
+                .map(|(name, property)| (name.clone(), self.rewrite(property, depth + 1).into()));
+            schema.insert("properties".into(), Value::Object(rewritten.collect()));
+            schema.entry("type").or_insert("object".into());
+        }
+        if let Some(required) = node.get("required").filter(|required| required.is_array()) {
+            schema.insert("required".into(), required.clone());
+        }
+        for key in ["items", "additionalProperties"] {
+            if let Some(inner) = node.get(key).filter(|inner| inner.is_object()) {
+                schema.insert(key.into(), self.rewrite(inner, depth + 1).into());
+            }
+        }
+        self.absorb_combinations(node, &mut schema, depth);
+        if schema.get("type").is_some_and(|name| name == "array") {
+            schema.entry("items").or_insert(json!({}));
+        }
+        let known = schema.get("properties").cloned().unwrap_or_default();
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|name| name.as_str().is_some_and(|name| known.get(name).is_some()));
+        }
+        schema
+    }
+
+    fn absorb_combinations(&mut self, node: &'a Schema, schema: &mut Schema, depth: usize) {
+        if let Some(pointer) =
+            node.get("$ref").and_then(Value::as_str).and_then(|reference| reference.strip_prefix('#'))
+        {
+            if let Some(target) = self.root.pointer(pointer).filter(|_| !self.following.contains(&pointer)) {
+                self.following.push(pointer);
+                merge(schema, self.rewrite(target, depth + 1));
+                self.following.pop();
+            } else {
+                schema.entry("type").or_insert("object".into());
+            }
+        }
+        let listed = |key| node.get(key).and_then(Value::as_array).into_iter().flatten();
+        listed("allOf").for_each(|part| merge(schema, self.rewrite(part, depth + 1)));
+        let real = listed("anyOf").chain(listed("oneOf")).filter(|alternative| alternative["type"] != "null");
+        let mut alternatives: Vec<Schema> =
+            real.map(|alternative| self.rewrite(alternative, depth + 1)).collect();
+        if alternatives.len() > 1 {
+            schema.insert("anyOf".into(), alternatives.into());
+        } else if let Some(only) = alternatives.pop() {
+            merge(schema, only);
+        }
+    }
+}
+
+fn merge(schema: &mut Schema, other: Schema) {
+    for (key, value) in other {
+        match (schema.get_mut(&key), value) {
+            (Some(Value::Object(ours)), Value::Object(theirs)) if key == "properties" => ours.extend(theirs),
+            (Some(Value::Array(ours)), Value::Array(theirs)) if key == "required" => {
+                let new: Vec<Value> = theirs.into_iter().filter(|name| !ours.contains(name)).collect();
+                ours.extend(new);
+            }
+            (Some(_), _) => {}
+            (None, value) => _ = schema.insert(key, value),
+        }
+    }
+}
+
+fn owned((key, value): (&String, &Value)) -> (String, Value) {
+    (key.clone(), value.clone())
+}
+
+fn into_schema(value: Value) -> Option<Schema> {
+    if let Value::Object(schema) = value { Some(schema) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn schemas_that_providers_refuse_are_adapted() {
+        let original = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "$defs": {"Node": {"properties": {"next": {"$ref": "#/$defs/Node"}}}},
+            "properties": {
+                "list": {"type": "array"},
+                "maybe": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": null},
+                "either": {"type": ["null", "string"]},
+                "title": {"$ref": "#/$defs/Node", "description": "A chain"},
+            },
+            "required": ["list", "ghost"],
+            "oneOf": [{"properties": {"a": {"const": 1}}, "required": ["a"]}, {"properties": {"b": true}}],
+        });
+        let expected = json!({"type": "object", "required": ["list"], "properties": {
+            "list": {"type": "array", "items": {}},
+            "maybe": {"type": "integer"},
+            "either": {"type": "string"},
+            "title": {"type": "object", "description": "A chain", "properties": {"next": {"type": "object"}}},
+            "a": {"enum": [1]},
+            "b": {},
+        }});
+        assert_eq!(portable(&original), expected);
+        assert_eq!(portable(&json!(null)), json!({"type": "object", "properties": {}}));
+    }
+
+    #[test]
+    fn references_cannot_blow_a_schema_up() {
+        let level = |n: usize| json!({"properties": Schema::from_iter((0..10).map(|p| (p.to_string(), json!({"$ref": format!("#/$defs/{}", n + 1)}))))});
+        let bomb = json!({"$ref": "#/$defs/0", "$defs": Schema::from_iter((0..10).map(|n| (n.to_string(), level(n))))});
+        assert!(portable(&bomb).to_string().len() < 100_000);
+    }
+}

@@ -1,0 +1,95 @@
+//! Keeps known credentials out of everything that is stored, logged or sent.
+
+use std::{borrow::Cow, cmp::Reverse, sync::Arc};
+
+use parking_lot::RwLock;
+use serde_json::Value;
+use url::Url;
+
+/// Shorter values, such as the `none` that local servers take for a key, would blank out ordinary words.
+const SHORTEST: usize = 8;
+
+/// The credentials that this process knows. Clones share one list.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<RwLock<Vec<String>>>);
+
+impl Secrets {
+    /// Hides `secret` from now on.
+    pub fn add(&self, secret: &str) {
+        let secret = secret.trim();
+        let mut known = self.0.write();
+        if secret.len() < SHORTEST || known.iter().any(|other| other == secret) {
+            return;
+        }
+        known.push(secret.into());
+        let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        if in_url != secret {
+            known.push(in_url);
+        }
+        // Longest first, or a secret that begins another would leave the other's tail in view.
+        known.sort_by_key(|secret| Reverse(secret.len()));
+    }
+
+    /// Hides the value of a variable or header if its name suggests a credential.
+    pub fn add_named(&self, name: &str, value: &str) {
+        if let Some(url) = Url::parse(value).ok().filter(Url::has_host) {
+            self.add_in_url(&url);
+        } else if names_a_secret(name) && !std::path::Path::new(value).exists() {
+            self.add(value.strip_prefix("Bearer ").unwrap_or(value));
+        }
+    }
+
+    pub(crate) fn add_in_url(&self, url: &Url) {
+        url.password().into_iter().for_each(|password| self.add(password));
+        url.query_pairs().filter(|(name, _)| names_a_secret(name)).for_each(|(_, value)| self.add(&value));
+    }
+
+    /// `text` with each known secret replaced by `[redacted]`.
+    pub fn redact<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+        let mut text = text.into();
+        for secret in self.0.read().iter() {
+            if text.contains(secret.as_str()) {
+                text = text.replace(secret.as_str(), "[redacted]").into();
+            }
+        }
+        text
+    }
+
+    pub(crate) fn redact_in(&self, text: &mut String) {
+        *text = self.redact(std::mem::take(text)).into_owned();
+    }
+
+    pub(crate) fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.redact_in(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.redact_json(member)),
+            _ => {}
+        }
+    }
+}
+
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "COOKIE"];
+    let name = name.to_ascii_uppercase();
+    name.ends_with("_PAT") || name.split(['_', '-']).any(|word| ENDINGS.iter().any(|end| word.ends_with(end)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hides_whole_secrets_in_text_and_urls() {
+        let secrets = Secrets::default();
+        secrets.add("12345678");
+        secrets.add("12345678:abcdef\n");
+        secrets.add("none");
+        secrets.add_named("Authorization", "Bearer from-a-header");
+        secrets.add_named("MAX_TOKENS", "100000000");
+        assert_eq!(
+            secrets.redact("none 12345678:abcdef /bot12345678%3Aabcdef/ from-a-header 100000000"),
+            "none [redacted] /bot[redacted]/ [redacted] 100000000"
+        );
+    }
+}

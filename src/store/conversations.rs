@@ -1,0 +1,128 @@
+//! Conversations, and what each one has chosen.
+
+use serde::{Deserialize, Serialize};
+
+use super::{EntryId, Result, StoreError, Tx, tx::Json};
+use crate::{
+    ChatId, ConversationId, MessageId, ThreadId,
+    channel::{Address, ChatKind},
+    provider::ModelRef,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Conversation {
+    pub id: ConversationId,
+    pub channel: String,
+    pub at: Address,
+    pub state: ConversationState,
+    /// The message that shows the answer in progress.
+    pub draft: Option<MessageId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ConversationState {
+    pub model: Option<ModelRef>,
+    pub agent: Option<String>,
+    /// The model sees the history after this entry.
+    pub window_after: EntryId,
+    /// Stands for what came before that, back to the last `/new`.
+    pub summary: Option<String>,
+    /// The model whose lack of tools the chat has been told of.
+    pub told_no_tools: Option<ModelRef>,
+    /// The bytes of prompt that a model turned out to take, where that is less than was assumed.
+    pub learned_room: Option<(ModelRef, usize)>,
+}
+
+#[derive(Deserialize)]
+struct Row(ConversationId, String, ChatKind, ChatId, ThreadId, Json<ConversationState>, Option<MessageId>);
+
+const SELECT: &str = "SELECT id, channel, kind, chat, thread, body, draft FROM conversations";
+const NO_THREAD: ThreadId = ThreadId(0);
+
+fn address(kind: ChatKind, chat: ChatId, thread: ThreadId) -> Address {
+    Address { kind, chat, thread: Some(thread).filter(|&thread| thread != NO_THREAD) }
+}
+
+impl From<Row> for Conversation {
+    fn from(Row(id, channel, kind, chat, thread, Json(state), draft): Row) -> Self {
+        Self { id, channel, at: address(kind, chat, thread), state, draft }
+    }
+}
+
+impl Tx<'_> {
+    pub fn conversation(&self, id: ConversationId) -> Result<Conversation> {
+        let row = self.row::<Row>(&format!("{SELECT} WHERE id = ?1"), [id])?;
+        row.map(Into::into).ok_or_else(|| StoreError::Broken(format!("conversation {id} is missing")))
+    }
+
+    pub fn find_conversation(&self, channel: &str, at: Address) -> Result<Option<Conversation>> {
+        let sql = format!("{SELECT} WHERE channel = ?1 AND kind = ?2 AND chat = ?3 AND thread = ?4");
+        Ok(self
+            .row::<Row>(&sql, (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)))?
+            .map(Into::into))
+    }
+
+    /// Finds the conversation, or begins it.
+    pub fn conversation_at(&self, channel: &str, at: Address) -> Result<Conversation> {
+        if let Some(known) = self.find_conversation(channel, at)? {
+            return Ok(known);
+        }
+        let id = self.value(
+            "INSERT INTO conversations (channel, kind, chat, thread, body) VALUES (?1, ?2, ?3, ?4, '{}') RETURNING id",
+            (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)),
+        )?;
+        let id = id.ok_or_else(|| StoreError::Broken("a new conversation got no id".into()))?;
+        Ok(Conversation { id, channel: channel.into(), at, state: ConversationState::default(), draft: None })
+    }
+
+    pub fn change_state(
+        &self,
+        id: ConversationId,
+        change: impl FnOnce(&mut ConversationState),
+    ) -> Result<()> {
+        let mut state = self.conversation(id)?.state;
+        change(&mut state);
+        self.run("UPDATE conversations SET body = ?2 WHERE id = ?1", (id, Json(state))).map(drop)
+    }
+
+    pub fn set_draft(&self, id: ConversationId, draft: Option<MessageId>) -> Result<()> {
+        self.run("UPDATE conversations SET draft = ?2 WHERE id = ?1", (id, draft)).map(drop)
+    }
+
+    pub fn heard(&self, id: ConversationId, message: MessageId) -> Result<()> {
+        let sql = "UPDATE conversations SET last_message = ?2, last_message_at = ?3 WHERE id = ?1";
+        self.run(sql, (id, message, self.now)).map(drop)
+    }
+
+    pub fn recently_heard(&self, channel: &str, most: u32) -> Result<Vec<(Address, MessageId)>> {
+        let rows = self.rows(
+            "SELECT kind, chat, thread, last_message FROM conversations
+             WHERE channel = ?1 AND last_message IS NOT NULL ORDER BY last_message_at DESC LIMIT ?2",
+            (channel, most),
+        )?;
+        Ok(rows.into_iter().map(|(kind, chat, thread, last)| (address(kind, chat, thread), last)).collect())
+    }
+
+    /// Follows a group to its new id. Gives false if it had been moved already, or is in use under the new id.
+    pub fn move_group(&self, channel: &str, from: ChatId, to: ChatId) -> Result<bool> {
+        let moved = self.run(
+            "UPDATE conversations SET chat = ?3, draft = NULL WHERE channel = ?1 AND kind = 'group' AND chat = ?2
+             AND NOT EXISTS (SELECT 1 FROM conversations WHERE channel = ?1 AND kind = 'group' AND chat = ?3)",
+            (channel, from, to),
+        )?;
+        Ok(moved > 0)
+    }
+
+    /// The conversations of a channel that have work, and those that have mail.
+    pub fn unfinished(&self, channel: &str) -> Result<(Vec<ConversationId>, Vec<ConversationId>)> {
+        let among = |ids: &str| {
+            self.column(
+                &format!("SELECT id FROM conversations WHERE id IN ({ids}) AND channel || '' = ?1"),
+                [channel],
+            )
+        };
+        let working = among("SELECT conversation FROM inbox UNION SELECT conversation FROM turns")?;
+        Ok((working, among("SELECT conversation FROM outbox")?))
+    }
+}

@@ -1,0 +1,45 @@
+//! The append-only history.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Result, Tx, tx::Json};
+use crate::{ConversationId, history::Message, provider::ModelRef};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct EntryId(pub i64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub message: Message,
+    /// Set on what a model wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+}
+
+/// Who may be given a message's opaque data again: this model, while the prompt before it is unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Author {
+    pub model: ModelRef,
+    pub prefix: u64,
+}
+
+impl Tx<'_> {
+    pub fn append(
+        &self,
+        conversation: ConversationId,
+        message: Message,
+        author: Option<Author>,
+    ) -> Result<()> {
+        let sql = "INSERT INTO history (conversation, at, body) VALUES (?1, ?2, ?3)";
+        self.run(sql, (conversation, self.now, Json(Entry { message, author }))).map(drop)
+    }
+
+    pub fn history(&self, conversation: ConversationId, after: EntryId) -> Result<Vec<(EntryId, Entry)>> {
+        let sql = "SELECT id, body FROM history WHERE conversation = ?1 AND id > ?2 ORDER BY id";
+        Ok(self.rows(sql, (conversation, after))?.into_iter().map(|(id, Json(entry))| (id, entry)).collect())
+    }
+
+    pub fn last_entry(&self, conversation: ConversationId) -> Result<Option<EntryId>> {
+        self.value("SELECT id FROM history WHERE conversation = ?1 ORDER BY id DESC LIMIT 1", [conversation])
+    }
+}

@@ -1,0 +1,99 @@
+//! What has arrived and waits for a turn.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Result, Signal, Slot, Tx, tx::Json};
+use crate::{
+    ConversationId, MessageId, Time, UserId,
+    channel::{Person, Quote},
+};
+
+/// Longer than any platform keeps offering a message.
+const SEEN_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const TALK_LINES: i64 = 20;
+const TALK_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Queued {
+    pub requester: Person,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Input {
+    /// Already worded for the model.
+    Message { text: String, reply_to: Option<MessageId> },
+    /// A call that was decided after the chat had moved on.
+    Decided(Box<Slot>),
+}
+
+impl Tx<'_> {
+    /// False if this message was taken in before.
+    pub fn first_sight(&self, conversation: ConversationId, message: MessageId, sent: Time) -> Result<bool> {
+        let sql =
+            "INSERT INTO seen (sent_at, conversation, message) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        Ok(self.run(sql, (sent, conversation, message))? > 0)
+    }
+
+    pub fn enqueue(&self, conversation: ConversationId, queued: &Queued) -> Result<()> {
+        self.signal(Signal::Work(conversation));
+        let sql = "INSERT INTO inbox (conversation, seq, person, body)
+                   VALUES (?1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM inbox WHERE conversation = ?1), ?2, ?3)";
+        self.run(sql, (conversation, queued.requester.id, Json(queued))).map(drop)
+    }
+
+    pub fn queued_by(&self, conversation: ConversationId, person: UserId) -> Result<u32> {
+        let sql = "SELECT COUNT(*) FROM inbox WHERE conversation = ?1 AND person = ?2";
+        Ok(self.value(sql, (conversation, person))?.unwrap_or(0))
+    }
+
+    pub fn has_queued(&self, conversation: ConversationId) -> Result<bool> {
+        self.exists("SELECT 1 FROM inbox WHERE conversation = ?1 LIMIT 1", [conversation])
+    }
+
+    /// Takes the first in line, if it is `wanted`.
+    pub fn dequeue(
+        &self,
+        conversation: ConversationId,
+        wanted: impl Fn(&Queued) -> bool,
+    ) -> Result<Option<Queued>> {
+        let sql = "SELECT seq, body FROM inbox WHERE conversation = ?1 ORDER BY seq LIMIT 1";
+        let first = self.row::<(i64, Json<Queued>)>(sql, [conversation])?;
+        let Some((seq, Json(queued))) = first.filter(|(_, Json(queued))| wanted(queued)) else {
+            return Ok(None);
+        };
+        self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
+        Ok(Some(queued))
+    }
+
+    /// Drops what a person has queued, and says whether there was anything.
+    pub fn unqueue(&self, conversation: ConversationId, person: UserId) -> Result<bool> {
+        Ok(self.run("DELETE FROM inbox WHERE conversation = ?1 AND person = ?2", (conversation, person))? > 0)
+    }
+
+    /// Keeps a line of a group's talk, and lets the oldest go.
+    pub fn overhear(&self, conversation: ConversationId, line: &Quote) -> Result<()> {
+        let last: Option<i64> =
+            self.value("SELECT MAX(seq) FROM talk WHERE conversation = ?1", [conversation])?.flatten();
+        let seq = last.unwrap_or(0) + 1;
+        let sql = "INSERT INTO talk (conversation, seq, at, body) VALUES (?1, ?2, ?3, ?4)";
+        self.run(sql, (conversation, seq, self.now, Json(line)))?;
+        self.run("DELETE FROM talk WHERE conversation = ?1 AND seq <= ?2", (conversation, seq - TALK_LINES))
+            .map(drop)
+    }
+
+    pub fn take_talk(&self, conversation: ConversationId) -> Result<Vec<Quote>> {
+        let sql = "SELECT body FROM talk WHERE conversation = ?1 AND at >= ?2 ORDER BY seq";
+        let lines = self.bodies(sql, (conversation, self.now - TALK_FOR))?;
+        self.run("DELETE FROM talk WHERE conversation = ?1", [conversation])?;
+        Ok(lines)
+    }
+
+    pub fn prune_inbox(&self) -> Result<()> {
+        self.run("DELETE FROM seen WHERE sent_at < ?1", [self.now - SEEN_FOR])?;
+        self.run("DELETE FROM talk WHERE at < ?1", [self.now - TALK_FOR]).map(drop)
+    }
+}

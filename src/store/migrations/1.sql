@@ -1,0 +1,120 @@
+-- Times are milliseconds since the Unix epoch. Columns named `body` hold JSON.
+-- `{id}` is the dialect's integer key that never reuses a value.
+
+CREATE TABLE conversations (
+    id {id},
+    channel TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    chat BIGINT NOT NULL,
+    thread BIGINT NOT NULL, -- 0 outside threads
+    body TEXT NOT NULL,
+    draft BIGINT, -- the message that shows the answer in progress
+    last_message BIGINT,
+    last_message_at BIGINT,
+    UNIQUE (channel, kind, chat, thread)
+);
+
+-- Messages that were taken in, so that a repeat is known.
+CREATE TABLE seen (
+    sent_at BIGINT NOT NULL,
+    conversation BIGINT NOT NULL,
+    message BIGINT NOT NULL,
+    PRIMARY KEY (sent_at, conversation, message)
+) {clustered};
+
+-- What a group said since the bot was last spoken to.
+CREATE TABLE talk (
+    conversation BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) {clustered};
+
+CREATE TABLE inbox (
+    conversation BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    person BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) {clustered};
+
+CREATE TABLE turns (
+    conversation BIGINT PRIMARY KEY,
+    body TEXT NOT NULL
+) {clustered};
+
+CREATE TABLE history (
+    id {id},
+    conversation BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX history_by_conversation ON history (conversation, id);
+
+CREATE TABLE outbox (
+    conversation BIGINT NOT NULL,
+    seq BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    queued_at BIGINT NOT NULL,
+    nonce BIGINT NOT NULL,
+    parts_sent BIGINT NOT NULL,
+    doubts BIGINT NOT NULL, -- attempts at the next part whose outcome is not known
+    not_before BIGINT NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) {clustered};
+
+CREATE TABLE undelivered (
+    at BIGINT NOT NULL,
+    conversation BIGINT NOT NULL,
+    text TEXT NOT NULL,
+    reason TEXT NOT NULL
+);
+
+CREATE TABLE approvals (
+    code TEXT PRIMARY KEY,
+    conversation BIGINT NOT NULL,
+    expires_at BIGINT, -- null once decided
+    body TEXT NOT NULL
+);
+CREATE INDEX approvals_waiting ON approvals (expires_at) WHERE expires_at IS NOT NULL;
+
+-- Where each approval is shown.
+CREATE TABLE cards (
+    approval TEXT NOT NULL,
+    conversation BIGINT NOT NULL,
+    message BIGINT, -- null until sent
+    PRIMARY KEY (approval, conversation)
+) {clustered};
+
+CREATE TABLE grants (
+    code TEXT PRIMARY KEY,
+    conversation BIGINT NOT NULL,
+    person BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX grants_by_holder ON grants (conversation, person);
+
+-- Owners, people and groups that were let in from the chat.
+CREATE TABLE admitted (
+    channel TEXT NOT NULL,
+    standing TEXT NOT NULL,
+    id BIGINT NOT NULL,
+    PRIMARY KEY (channel, standing, id)
+) {clustered};
+
+CREATE TABLE audit (
+    id {id},
+    body TEXT NOT NULL
+);
+
+CREATE TABLE token_usage (
+    day TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    person BIGINT NOT NULL,
+    model TEXT NOT NULL,
+    input BIGINT NOT NULL,
+    cached BIGINT NOT NULL,
+    output BIGINT NOT NULL,
+    PRIMARY KEY (day, channel, person, model)
+) {clustered};

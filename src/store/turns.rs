@@ -1,0 +1,124 @@
+//! The journal of the turn that each conversation has in progress.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Author, Result, Tx, tx::Json};
+use crate::{
+    ConversationId, MessageId,
+    channel::Person,
+    history::{ToolCall, ToolOutput},
+    id::Code,
+    toolbox::ToolId,
+};
+
+/// A worker names its turn in every commit, so nothing that it learns after a `/stop` is recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TurnId(u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub id: TurnId,
+    pub conversation: ConversationId,
+    pub requester: Person,
+    pub reply_to: Option<MessageId>,
+    /// What was asked. It joins the history with the first reply, so a message that breaks turns stays out.
+    pub input: Option<String>,
+    /// How often the present step was begun. More than once means that the process died in it.
+    pub attempts: u32,
+    /// A digest of the calls and results of each finished round.
+    pub rounds: Vec<u64>,
+    /// The calls in hand. They join the history once each has a result.
+    pub round: Option<Round>,
+}
+
+impl Turn {
+    pub fn new(conversation: ConversationId, requester: Person) -> Self {
+        let id = TurnId(fastrand::u64(..));
+        Self {
+            id,
+            conversation,
+            requester,
+            reply_to: None,
+            input: None,
+            attempts: 0,
+            rounds: Vec::new(),
+            round: None,
+        }
+    }
+
+    pub fn slots(&mut self) -> &mut [Slot] {
+        self.round.as_mut().map_or(&mut [], |round| &mut round.slots)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Round {
+    /// The reply that made the calls. None for a call decided late, which the history already holds.
+    pub speech: Option<Speech>,
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Speech {
+    pub text: String,
+    pub opaque: Option<Value>,
+    pub author: Author,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Slot {
+    /// As the model wrote it.
+    pub call: ToolCall,
+    pub state: CallState,
+}
+
+impl Slot {
+    pub fn waits_for(&self, approval: &Code) -> bool {
+        matches!(&self.state, CallState::Waiting(code) if code == approval)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CallState {
+    Waiting(Code),
+    /// Allowed or approved, and surely not begun.
+    Cleared(Invocation),
+    Started(Invocation),
+    Done(ToolOutput),
+    /// Nobody decided in time.
+    Expired,
+}
+
+/// What will really run: a tool by its identity, whatever name or wrapper the model used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub tool: ToolId,
+    pub arguments: crate::history::Arguments,
+}
+
+impl Tx<'_> {
+    pub fn turn(&self, conversation: ConversationId) -> Result<Option<Turn>> {
+        Ok(self.bodies("SELECT body FROM turns WHERE conversation = ?1", [conversation])?.pop())
+    }
+
+    /// The present state of `turn`, unless it has been ended meanwhile.
+    pub fn still(&self, turn: &Turn) -> Result<Option<Turn>> {
+        Ok(self.turn(turn.conversation)?.filter(|stored| stored.id == turn.id))
+    }
+
+    pub fn save_turn(&self, turn: &Turn) -> Result<()> {
+        let sql = "INSERT INTO turns (conversation, body) VALUES (?1, ?2)
+                   ON CONFLICT (conversation) DO UPDATE SET body = excluded.body";
+        self.run(sql, (turn.conversation, Json(turn))).map(drop)
+    }
+
+    pub fn end_turn(&self, conversation: ConversationId) -> Result<()> {
+        self.run("DELETE FROM turns WHERE conversation = ?1", [conversation]).map(drop)
+    }
+
+    pub fn turns_in_progress(&self) -> Result<u64> {
+        Ok(self.value("SELECT COUNT(*) FROM turns", ())?.unwrap_or(0))
+    }
+}

@@ -1,0 +1,62 @@
+//! Tokens spent, by day, person and model.
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, Tx};
+use crate::{
+    UserId,
+    provider::{ModelRef, Usage},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Spending {
+    pub day: Date,
+    pub channel: String,
+    pub person: UserId,
+    pub model: ModelRef,
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl Spending {
+    pub fn usage(&self) -> Usage {
+        Usage { input: self.input, cached: self.cached, output: self.output }
+    }
+}
+
+impl Tx<'_> {
+    pub fn spend(
+        &self,
+        day: Date,
+        channel: &str,
+        person: UserId,
+        model: &ModelRef,
+        usage: Usage,
+    ) -> Result<()> {
+        // The counts come from outside; a wild one must not overflow the sums.
+        let [input, cached, output] =
+            [usage.input, usage.cached, usage.output].map(|count| count.min(u32::MAX.into()));
+        let sql = "INSERT INTO token_usage (day, channel, person, model, input, cached, output)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (day, channel, person, model) DO UPDATE
+                   SET input = token_usage.input + ?5, cached = token_usage.cached + ?6, output = token_usage.output + ?7";
+        self.run(sql, (day, channel, person, model, input, cached, output)).map(drop)
+    }
+
+    pub fn tokens_of(&self, day: Date, channel: &str, person: UserId) -> Result<u64> {
+        let sql = "SELECT CAST(SUM(input + output) AS BIGINT) FROM token_usage WHERE day = ?1 AND channel = ?2 AND person = ?3";
+        Ok(self.value(sql, (day, channel, person))?.flatten().unwrap_or(0))
+    }
+
+    pub fn tokens_overall(&self, day: Date) -> Result<u64> {
+        let sql = "SELECT CAST(SUM(input + output) AS BIGINT) FROM token_usage WHERE day = ?1";
+        Ok(self.value(sql, [day])?.flatten().unwrap_or(0))
+    }
+
+    pub fn spending_since(&self, day: Date) -> Result<Vec<Spending>> {
+        let sql = "SELECT day, channel, person, model, input, cached, output FROM token_usage
+                   WHERE day >= ?1 ORDER BY day, channel, person, model";
+        self.rows(sql, [day])
+    }
+}

@@ -1,0 +1,244 @@
+//! Turns a model's Markdown into the few styles that every chat platform has.
+
+use std::mem::discriminant;
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+
+use super::{RichText, Style, aligned};
+
+/// A longer address is written out, since a styled link cannot be split over messages.
+const LONGEST_LINK: usize = 500;
+const DEEPEST_INDENT: usize = 8;
+
+impl RichText {
+    /// Parses Markdown. HTML, and anything left unclosed, stays as it was written.
+    pub fn from_markdown(source: &str) -> Self {
+        let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
+        let mut writer = Writer::default();
+        for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
+            writer.event(event, source.get(range).unwrap_or_default());
+        }
+        // A reply of nothing but markup, such as "1." or "#", must not vanish.
+        if writer.out.text.trim().is_empty() { source.into() } else { writer.out }
+    }
+}
+
+#[derive(Default)]
+struct Writer {
+    out: RichText,
+    /// How to end each open tag.
+    endings: Vec<Ending>,
+    /// The styles in force.
+    styles: Vec<Style>,
+    /// The next number of each open list.
+    lists: Vec<Option<u64>>,
+    /// Whether a list marker or the start of a quote was just written, which the next block continues.
+    fresh_line: bool,
+    table: Option<Vec<Vec<String>>>,
+}
+
+enum Ending {
+    Nothing,
+    Span(usize),
+    Text(String),
+}
+
+impl Writer {
+    fn event(&mut self, event: Event<'_>, source: &str) {
+        match event {
+            Event::Start(tag) => {
+                let ending = self.start(tag, source);
+                self.endings.push(ending);
+            }
+            Event::End(tag) => self.end(tag),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.text(&text),
+            Event::Code(code) => {
+                let ending = self.style(Style::Code);
+                self.text(&code);
+                self.finish(ending);
+            }
+            Event::SoftBreak | Event::HardBreak => self.text("\n"),
+            Event::Rule => {
+                self.block();
+                self.text("———");
+            }
+            _ => self.text(source),
+        }
+    }
+
+    fn start(&mut self, tag: Tag<'_>, source: &str) -> Ending {
+        match tag {
+            Tag::Paragraph | Tag::HtmlBlock => self.block(),
+            Tag::Heading { .. } => return self.block_style(Style::Bold),
+            Tag::BlockQuote(_) => return self.block_style(Style::Quote),
+            Tag::CodeBlock(kind) => {
+                self.fresh_line &= self.out.text.ends_with('\n');
+                return self.block_style(Style::Block(language(&kind)));
+            }
+            Tag::List(first) => {
+                if self.lists.is_empty() {
+                    self.block();
+                }
+                self.lists.push(first);
+            }
+            Tag::Item => self.item(),
+            Tag::Table(_) => {
+                self.block();
+                self.table = Some(Vec::new());
+            }
+            Tag::TableHead | Tag::TableRow => self.table.iter_mut().for_each(|rows| rows.push(Vec::new())),
+            Tag::TableCell => self.row().into_iter().for_each(|cells| cells.push(String::new())),
+            // Models mean `__init__` and "~5 to ~9" literally far more often than as styles.
+            Tag::Strong if source.starts_with("__") => return self.literal("__"),
+            Tag::Strikethrough if !source.starts_with("~~") => return self.literal("~"),
+            Tag::Strong => return self.style(Style::Bold),
+            Tag::Emphasis => return self.style(Style::Italic),
+            Tag::Strikethrough => return self.style(Style::Strike),
+            Tag::Link { .. } if source.starts_with('<') => {}
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => return self.link(&dest_url, source),
+            _ => {}
+        }
+        Ending::Nothing
+    }
+
+    fn end(&mut self, tag: TagEnd) {
+        match tag {
+            TagEnd::List(_) => _ = self.lists.pop(),
+            TagEnd::CodeBlock | TagEnd::HtmlBlock if !self.fresh_line && self.out.text.ends_with('\n') => {
+                self.out.text.pop();
+            }
+            TagEnd::Table => {
+                let rows = self.table.take().unwrap_or_default();
+                self.out.line().styled(Style::Block(String::new()), aligned(&rows));
+                self.fresh_line = false;
+            }
+            _ => {}
+        }
+        let ending = self.endings.pop();
+        self.finish(ending.unwrap_or(Ending::Nothing));
+    }
+
+    fn finish(&mut self, ending: Ending) {
+        match ending {
+            Ending::Nothing => {}
+            Ending::Text(text) => self.text(&text),
+            Ending::Span(span) => {
+                self.styles.pop();
+                self.out.close(span);
+            }
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        match self.row().and_then(|cells| cells.last_mut()) {
+            Some(cell) => cell.push_str(text),
+            None => _ = self.out.push(text),
+        }
+        self.fresh_line = false;
+    }
+
+    fn row(&mut self) -> Option<&mut Vec<String>> {
+        self.table.as_mut()?.last_mut()
+    }
+
+    fn block(&mut self) {
+        match (self.fresh_line, self.lists.is_empty()) {
+            (true, _) => {}
+            (false, true) => _ = self.out.paragraph(),
+            (false, false) => _ = self.out.line(),
+        }
+        self.fresh_line = true;
+    }
+
+    fn block_style(&mut self, style: Style) -> Ending {
+        self.block();
+        self.style(style)
+    }
+
+    fn item(&mut self) {
+        let indent = "   ".repeat(self.lists.len().saturating_sub(1).min(DEEPEST_INDENT));
+        let marker = match self.lists.last_mut() {
+            Some(Some(next)) => format!("{}. ", std::mem::replace(next, *next + 1)),
+            _ => "• ".into(),
+        };
+        self.out.line().push(indent).push(marker);
+        self.fresh_line = true;
+    }
+
+    /// Platforms cannot nest a style in itself, or style anything inside a table.
+    fn can_style(&self, style: &Style) -> bool {
+        self.table.is_none() && !self.styles.iter().any(|open| discriminant(open) == discriminant(style))
+    }
+
+    fn style(&mut self, style: Style) -> Ending {
+        if !self.can_style(&style) {
+            return Ending::Nothing;
+        }
+        self.styles.push(style.clone());
+        Ending::Span(self.out.open(style))
+    }
+
+    fn literal(&mut self, marker: &str) -> Ending {
+        self.text(marker);
+        Ending::Text(marker.into())
+    }
+
+    fn link(&mut self, url: &str, source: &str) -> Ending {
+        let style = Style::Link(url.into());
+        let on_the_web = url.starts_with("https://") || url.starts_with("http://");
+        let labelled = !source.trim_start_matches('!').starts_with("[]");
+        if on_the_web && labelled && url.len() <= LONGEST_LINK && self.can_style(&style) {
+            self.style(style)
+        } else {
+            Ending::Text(format!(" ({url})"))
+        }
+    }
+}
+
+fn language(kind: &CodeBlockKind<'_>) -> String {
+    let CodeBlockKind::Fenced(info) = kind else { return String::new() };
+    info.chars().take_while(|c| c.is_ascii_alphanumeric() || "+#-_".contains(*c)).take(20).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::Piece;
+
+    fn outline(markdown: &str) -> String {
+        let show = |piece| match piece {
+            Piece::Open(style) => format!("<{style:?}>"),
+            Piece::Text(text) => text.into(),
+            Piece::Close(_) => "</>".into(),
+        };
+        RichText::from_markdown(markdown).pieces().into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn styles_nest_and_blocks_are_spaced() {
+        assert_eq!(
+            outline(
+                "# Title **x**\nSome *very `odd`* [link](https://a.example)\n\n> quoted\n\n```rs\nlet a;\n```\nEnd"
+            ),
+            "<Bold>Title x</>\n\nSome <Italic>very <Code>odd</></> <Link(\"https://a.example\")>link</>\n\n\
+             <Quote>quoted</>\n\n<Block(\"rs\")>let a;</>\n\nEnd"
+        );
+        assert_eq!(
+            outline("3. a\n   - b\n4. c\n   ```\n   d\n   ```"),
+            "3. a\n   • b\n4. c\n<Block(\"\")>d</>"
+        );
+        assert_eq!(outline("| a | b |\n|-|-|\n| **long** | 2 |"), "<Block(\"\")>a    | b\nlong | 2</>");
+    }
+
+    #[test]
+    fn what_is_not_markup_stays_as_written() {
+        for text in ["**open a_b x < y", "Vec<String> & <b>b</b>", "__init__.py", "~5 to 9~", "#", "```\n```"]
+        {
+            assert_eq!(outline(text), text);
+        }
+        assert_eq!(
+            outline("[run](javascript:go) <https://a.example>"),
+            "run (javascript:go) https://a.example"
+        );
+    }
+}

@@ -1,0 +1,139 @@
+//! What a tool must do. Whether it may run is the gate's decision.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+pub use crate::history::{Arguments, ToolOutput};
+use crate::{ConversationId, UserId, settings::Agent};
+
+/// Something that the model can do.
+#[async_trait]
+pub trait Tool: Send + Sync + 'static {
+    /// Its name, arguments and risk.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Does it. The future is dropped when the turn is stopped.
+    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError>;
+
+    /// Looks at one call before the gate does. An error goes back to the model, and nobody is asked.
+    fn review(&self, _arguments: &Arguments, _context: &ToolContext) -> Result<Review, ToolError> {
+        Ok(Review::of(self.spec().risk))
+    }
+}
+
+/// How a tool presents itself.
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    /// What the model calls it.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// A JSON Schema of its arguments.
+    pub parameters: Value,
+    /// What is at stake when it runs.
+    pub risk: Risk,
+}
+
+impl ToolSpec {
+    /// A spec from its parts.
+    pub fn new(name: &str, description: &str, parameters: Value, risk: Risk) -> Self {
+        Self { name: name.into(), description: description.into(), parameters, risk }
+    }
+}
+
+/// What is at stake when a tool runs. It sets the gate's default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Risk {
+    /// It touches nothing outside the conversation, and runs unasked.
+    Confined,
+    /// It reads the owner's data: it runs unasked in an owner's DM, and asks elsewhere.
+    Reads,
+    /// It may change something, and asks.
+    Acts,
+}
+
+/// What the gate should know of one call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Review {
+    /// What is at stake.
+    pub risk: Risk,
+    /// What the Always button would cover.
+    pub always: Always,
+    /// A warning for the approval card.
+    pub caution: Option<String>,
+}
+
+impl Review {
+    /// A call with nothing special about it.
+    pub fn of(risk: Risk) -> Self {
+        Self { risk, always: Always::Tool, caution: None }
+    }
+}
+
+/// What the Always button covers, for one requester in one conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Always {
+    /// Any call of this tool.
+    Tool,
+    /// Calls with exactly these arguments.
+    SameArguments,
+    /// The button is not offered.
+    Never,
+}
+
+/// Why a call failed, in words for the model.
+#[derive(Clone, Debug)]
+pub struct ToolError(pub String);
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(crate::text::causes(&error))
+    }
+}
+
+/// Reads a call's arguments into a struct.
+pub fn parse_arguments<T: DeserializeOwned>(arguments: &Arguments) -> Result<T, ToolError> {
+    T::deserialize(arguments).map_err(|error| ToolError(format!("Wrong arguments: {error}")))
+}
+
+/// Where and for whom a tool runs.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub(crate) conversation: ConversationId,
+    pub(crate) requester: UserId,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) progress: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl ToolContext {
+    /// The conversation that the call belongs to.
+    pub fn conversation(&self) -> ConversationId {
+        self.conversation
+    }
+
+    /// The person whose turn it is.
+    pub fn requester(&self) -> UserId {
+        self.requester
+    }
+
+    /// The conversation's own folder, which is made on first use.
+    pub fn workspace(&self) -> Result<&Path, ToolError> {
+        let folder = self.workspace.as_deref().ok_or_else(|| ToolError("No workspace is set up.".into()))?;
+        crate::files::create_private_dir(folder)?;
+        Ok(folder)
+    }
+
+    /// Shows in the chat how far the call has come.
+    pub fn progress(&self, line: &str) {
+        (self.progress)(line);
+    }
+}

@@ -1,0 +1,127 @@
+//! Runs a shell command in the conversation's workspace.
+
+use std::{collections::VecDeque, process::Stdio, time::Duration};
+
+use async_trait::async_trait;
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{io::AsyncReadExt, process::ChildStdout, time::timeout};
+
+use crate::tool::{
+    Always, Arguments, Review, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments,
+};
+
+/// How much is kept of each end of the output. The engine shortens that further, after it has removed secrets.
+const KEPT_BYTES: usize = 512 << 10;
+/// How long to go on reading after the shell has ended; a daemon that left the group may hold the pipe.
+const LAST_OUTPUT: Duration = Duration::from_millis(500);
+
+/// The `bash` tool.
+pub struct Bash {
+    deadline: Duration,
+    spec: ToolSpec,
+}
+
+#[derive(Deserialize)]
+struct Command {
+    command: String,
+}
+
+impl Bash {
+    /// A shell whose commands are ended after `deadline`.
+    pub fn new(deadline: Duration) -> Self {
+        let description = format!(
+            "Run a bash command on {}, in this chat's own folder. No input, no background jobs, at most {} s.",
+            std::env::consts::OS,
+            deadline.as_secs()
+        );
+        let parameters = json!({"properties": {"command": {"type": "string"}}, "required": ["command"]});
+        Self { deadline, spec: ToolSpec::new("bash", &description, parameters, Risk::Acts) }
+    }
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn review(&self, arguments: &Arguments, _: &ToolContext) -> Result<Review, ToolError> {
+        parse_arguments::<Command>(arguments)?;
+        let caution = "There is no sandbox: the command can do whatever the bot's user can, and read its config and store.";
+        Ok(Review { always: Always::Never, caution: Some(caution.into()), ..Review::of(Risk::Acts) })
+    }
+
+    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let (Command { command }, workspace) = (parse_arguments(&arguments)?, context.workspace()?);
+        let mut shell = CommandWrap::with_new("bash", |shell| {
+            shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(workspace);
+            shell.env_clear().envs(crate::vars::inherited());
+            shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        });
+        // A session of its own also keeps the command from the terminal, where it could type an approval.
+        #[cfg(unix)]
+        shell.wrap(process_wrap::tokio::ProcessSession);
+        #[cfg(windows)]
+        shell.wrap(process_wrap::tokio::JobObject);
+        let mut group =
+            Group(shell.spawn().map_err(|error| ToolError(format!("bash could not be started: {error}")))?);
+        let (mut pipe, mut output) = (group.0.stdout().take(), Output::default());
+        let ended = tokio::select! {
+            ended = timeout(self.deadline, group.0.inner_mut().wait()) => ended,
+            never = async { output.read(&mut pipe).await; std::future::pending().await } => never,
+        };
+        drop(group);
+        _ = timeout(LAST_OUTPUT, output.read(&mut pipe)).await;
+        let text = output.into_text();
+        Ok(match ended {
+            Ok(Ok(status)) if status.success() => ToolOutput::text(text),
+            Ok(status) => ToolOutput::failure(format!("{text}\n[{}]", status?)),
+            Err(_) => ToolOutput::failure(format!("{text}\n[ended after {} s]", self.deadline.as_secs())),
+        })
+    }
+}
+
+/// Ends the shell and all that it started, also when the turn is stopped.
+struct Group(Box<dyn ChildWrapper>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        _ = self.0.start_kill();
+    }
+}
+
+#[derive(Default)]
+struct Output {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Output {
+    async fn read(&mut self, pipe: &mut Option<ChildStdout>) {
+        let (Some(pipe), mut chunk) = (pipe, Vec::with_capacity(16 << 10)) else { return };
+        while pipe.read_buf(&mut chunk).await.is_ok_and(|read| read > 0) {
+            if self.head.len() < KEPT_BYTES {
+                self.head.extend(&chunk)
+            } else {
+                self.tail.extend(&chunk)
+            }
+            let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+            self.tail.drain(..excess);
+            self.dropped += excess;
+            chunk.clear();
+        }
+    }
+
+    fn into_text(mut self) -> String {
+        self.head.extend(self.tail);
+        let text = String::from_utf8_lossy(&self.head);
+        if self.dropped == 0 {
+            text.into()
+        } else {
+            format!("{text}\n[the output had {} bytes in all]", self.head.len() + self.dropped)
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The tools that come with Portunus.
+
+mod bash;
+
+pub use bash::Bash;

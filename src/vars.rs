@@ -1,0 +1,70 @@
+//! Environment variables: those that configs refer to, and the few that child processes get.
+
+use std::{collections::BTreeMap, ffi::OsString};
+
+/// What programs need to find their files, their locale and the network. None of it is a credential of ours.
+const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM TZ TMPDIR LANG LC_ALL LC_CTYPE \
+    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG \
+    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
+    SYSTEMROOT SYSTEMDRIVE COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA PROGRAMFILES HOMEDRIVE HOMEPATH";
+
+/// The environment that a shell command or a server starts with.
+pub(crate) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| INHERITED.split(' ').any(|kept| name.eq_ignore_ascii_case(kept)))
+}
+
+/// The process's variables, over those of a `.env` file. An empty one counts as unset.
+#[derive(Clone, Default)]
+pub(crate) struct Vars {
+    pub from_file: BTreeMap<String, String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the variable {0} is not set")]
+pub(crate) struct Unset(pub String);
+
+impl Vars {
+    pub fn get(&self, name: &str) -> Option<String> {
+        let values = std::env::var(name).ok().into_iter().chain(self.from_file.get(name).cloned());
+        values.into_iter().find(|value| !value.is_empty())
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String, Unset> {
+        expand(text, |name| self.get(name))
+    }
+}
+
+/// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-default}`, once. `$${` stands for a literal `${`.
+pub(crate) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, Unset> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            expanded.extend([before, "${"]);
+            rest = after;
+            continue;
+        }
+        let Some((reference, after)) = after.split_once('}') else { break };
+        let (name, default) =
+            reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+        let name = name.strip_prefix("env:").unwrap_or(name).trim();
+        let value = value_of(name).or(default.map(Into::into)).ok_or_else(|| Unset(name.into()))?;
+        expanded.extend([before, &value]);
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expands_once_and_names_what_is_unset() {
+        let expand = |text| expand(text, |name| (name == "A").then(|| "${B}".into()));
+        assert_eq!(
+            expand("Bearer ${A} ${env:A} ${B:-x} ${B:-} $A $${A} ${open"),
+            Ok("Bearer ${B} ${B} x  $A ${A} ${open".into())
+        );
+        assert_eq!(expand("${A}${input:key}"), Err(Unset("input:key".into())));
+    }
+}
