@@ -8,6 +8,7 @@ use std::{collections::HashMap, time::Duration};
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, future::ready};
 use ollama_rs::{
+    error::OllamaError,
     generation::{
         chat::{ChatMessage, request::ChatMessageRequest},
         tools::{ToolCall, ToolCallFunction},
@@ -73,6 +74,38 @@ impl Ollama {
             }
         }
         chats
+    }
+
+    /// Whether the server is up and does not have this model.
+    pub async fn lacks(&self, model: &str) -> bool {
+        let Some(sdk) = self.sdk(LOOKUP_DEADLINE) else { return false };
+        matches!(sdk.show_model_info(model.into()).await, Err(OllamaError::Other(body)) if body.contains("not found"))
+    }
+
+    /// Downloads a model, reporting each step with the bytes done and the bytes in all.
+    pub async fn pull(
+        &self,
+        model: &str,
+        mut progress: impl FnMut(&str, u64, u64),
+    ) -> Result<(), ProviderError> {
+        let failed = |reason: String| ProviderError::new(ErrorKind::Rejected, reason);
+        let explained = |error| match error {
+            OllamaError::InternalError(error) => failed(error.message),
+            OllamaError::Other(body) => failed(body),
+            other => failed(crate::text::causes(&other)),
+        };
+        // Checking the digest of a large model is a long silence.
+        let sdk = self
+            .sdk(Duration::from_secs(600))
+            .ok_or_else(|| failed("the client could not be made".into()))?;
+        let mut steps = sdk.pull_model_stream(model.into(), false).await.map_err(explained)?;
+        while let Some(step) = steps.try_next().await.map_err(explained)? {
+            if step.message == "success" {
+                return Ok(());
+            }
+            progress(&step.message, step.completed.unwrap_or(0), step.total.unwrap_or(0));
+        }
+        Err(failed("the download ended early".into()))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     provider::{BadModelRef, Provider},
     settings::Settings,
     skills::{ActivateSkill, Skills},
-    store::{Signal, Store},
+    store::{Fuse, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
     vars::Vars,
@@ -47,8 +47,7 @@ pub struct Builder {
     data: Option<PathBuf>,
     #[cfg(feature = "mcp")]
     pub(crate) servers: Vec<(String, Result<crate::mcp::ServerConfig, String>)>,
-    /// Lets a test end the store after any commit.
-    pub(crate) commits: Option<usize>,
+    pub(crate) fuse: Option<Fuse>,
 }
 
 impl Builder {
@@ -113,7 +112,7 @@ impl Builder {
                 .map_err(|error| StoreError::Unavailable(format!("{}: {error}", folder.display())))?;
         }
         let (signals, signals_due) = mpsc::unbounded_channel();
-        let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.commits)?;
+        let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.fuse)?;
         let (skills, toolbox) = (Arc::new(Skills::new(self.skill_folders, self.vars)), Toolbox::default());
         self.tools.push(Arc::new(ActivateSkill::new(skills.clone())));
         toolbox.set_tools(None, self.tools);

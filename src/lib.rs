@@ -15,6 +15,8 @@ pub mod provider;
 #[cfg(any(feature = "openai", feature = "ollama", feature = "anthropic"))]
 #[path = "../providers/mod.rs"]
 pub mod providers;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod text;
 pub mod tool;
 pub mod tools;

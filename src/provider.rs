@@ -67,6 +67,24 @@ pub struct Reply {
     pub truncated: bool,
 }
 
+impl Reply {
+    /// A reply of words alone.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A reply that calls one tool.
+    pub fn call(tool: &str, arguments: Value) -> Self {
+        Self::default().and_call(tool, arguments)
+    }
+
+    /// Adds a call.
+    pub fn and_call(mut self, tool: &str, arguments: Value) -> Self {
+        self.calls.push(RawCall { id: String::new(), name: tool.into(), arguments: arguments.to_string() });
+        self
+    }
+}
+
 /// A tool call as it came off the wire.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RawCall {

@@ -49,8 +49,9 @@ pub(crate) async fn settings(loaded: &Loaded) -> Result<Settings> {
 pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
     let config = loaded.config.clone();
     let zone = config.timezone.map(|name| {
-        TimeZone::get(&name)
-            .with_context(|| format!("`timezone`: write a name such as Europe/Paris, not {name}"))
+        TimeZone::get(&name).with_context(|| {
+            format!("`timezone` in portunus.toml: write a name such as Europe/Paris, not {name}")
+        })
     });
     let names = PRESETS.iter().map(|preset| preset.name).chain(config.providers.keys().map(String::as_str));
     let provider = |name: &str| {
@@ -105,6 +106,13 @@ pub(crate) fn provider(provider: ResolvedProvider) -> Result<Arc<dyn Provider>> 
     }
 }
 
+/// The provider of this name, if it is an Ollama.
+#[cfg(feature = "ollama")]
+pub(crate) fn ollama(loaded: &Loaded, name: &str) -> Option<crate::providers::Ollama> {
+    let provider = resolve_provider(loaded, name).ok().filter(|provider| provider.kind == Kind::Ollama)?;
+    Some(crate::providers::Ollama::new(endpoint(&provider)))
+}
+
 /// Stands in for a provider that is not set up, and says why when it is asked.
 struct Unusable(String);
 
@@ -123,7 +131,7 @@ async fn default_model(loaded: &Loaded) -> Option<ModelRef> {
     });
     #[cfg(feature = "ollama")]
     if hosted.is_none() {
-        let ollama = crate::providers::Ollama::new(endpoint(&resolve_provider(loaded, "ollama").ok()?));
+        let ollama = ollama(loaded, "ollama")?;
         let name = tokio::time::timeout(Duration::from_secs(5), ollama.best_installed()).await.ok()??;
         return Some(ModelRef { provider: "ollama".into(), name });
     }

@@ -1,1 +1,38 @@
-//! Tests.
+//! Drives the built program from outside, through its real adapters, against fakes on loopback.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+/// Makes a test for each platform out of each named `async fn(Rig)`.
+macro_rules! on_both_platforms {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            #[tokio::test]
+            async fn telegram() {
+                super::$scenario(crate::rig::Rig::telegram().await).await;
+            }
+
+            #[tokio::test]
+            async fn discord() {
+                super::$scenario(crate::rig::Rig::discord().await).await;
+            }
+        }
+    )*};
+}
+
+mod fakes;
+mod rig;
+
+mod access;
+mod approvals;
+mod chatting;
+mod config;
+mod connections;
+mod context;
+mod durability;
+mod layout;
+mod live;
+mod mcp;
+mod models;
+mod protocols;
+mod skills;
+mod terminal;

@@ -2,6 +2,8 @@
 
 mod listings;
 mod logging;
+#[cfg(feature = "ollama")]
+mod pull;
 mod records;
 mod reload;
 mod serve;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::reload::Reloader;
 use crate::{
-    Access, Bot,
+    Access, Bot, Builder,
     config::Loaded,
     engine::NO_MODEL,
     wiring::{self, Terminal},
@@ -24,8 +24,8 @@ pub(super) async fn start(loaded: Loaded) -> Result<()> {
         .home
         .lock("start")?
         .with_context(|| format!("a bot is already running in {home}; `portunus chat` works beside it"))?;
+    let (mut builder, mut usable) = (prepare(&loaded).await?, 0);
     let shutdown = signal(true)?;
-    let (mut builder, mut usable) = (wiring::builder(&loaded).await?, 0);
     for (name, config) in wiring::channel_configs(&loaded) {
         match wiring::channel(&loaded, name, &config) {
             Ok((channel, access)) => {
@@ -50,6 +50,13 @@ pub(super) async fn start(loaded: Loaded) -> Result<()> {
     run(bot, loaded, shutdown).await
 }
 
+async fn prepare(loaded: &Loaded) -> Result<Builder> {
+    let builder = wiring::builder(loaded).await?;
+    #[cfg(feature = "ollama")]
+    super::pull::offer(loaded, builder.settings.model.as_ref()).await?;
+    Ok(builder)
+}
+
 async fn run(bot: Bot, loaded: Loaded, shutdown: impl Future<Output = ()>) -> Result<()> {
     let reloader = Reloader::new(&bot, loaded);
     tokio::select! {
@@ -66,7 +73,7 @@ pub(super) async fn chat_instead(loaded: Loaded) -> Result<ExitCode> {
 pub(super) async fn chat(loaded: Loaded, message: Option<String>) -> Result<ExitCode> {
     loaded.home.prepare()?;
     let (name, _lock) = free_terminal(&loaded)?;
-    let builder = wiring::builder(&loaded).await?;
+    let builder = prepare(&loaded).await?;
     let message = with_piped_input(message, loaded.config.limits.message_bytes)?;
     if builder.settings.model.is_none() && message.as_deref().is_none_or(str::is_empty) {
         eprintln!("{NO_MODEL}");

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     history::Message,
-    provider::Request,
+    provider::{ErrorKind, Request},
     store::{Entry, EntryId, Result},
     text::shorten,
 };
@@ -34,13 +34,13 @@ pub(super) async fn make_room(
     let kept = newest_fitting(transcript, room.min(worthwhile) / 3, limits.history_messages / 4, cap);
     let old = transcript.entries.get(..transcript.entries.len() - kept).unwrap_or_default();
     let Some(&(after, _)) = old.last() else { return Ok(()) };
-    let record = as_text(transcript.summary.as_deref(), old, room);
-    let summary = match summarise(attempt, &record, ledger).await {
+    let record = |room| as_text(transcript.summary.as_deref(), old, room);
+    let summary = match summarise(attempt, record, ledger).await {
         Some(summary) => summary,
         None if !must => return Ok(()),
         None => {
             ledger.notice("This chat outgrew the model's window and could not be summarised, so I keep only excerpts of its older part.");
-            record
+            record(room / 6)
         }
     };
     let summary = shorten(&summary, room / 6).into_owned();
@@ -87,12 +87,27 @@ fn as_text(summary: Option<&str>, entries: &[(EntryId, Entry)], room: usize) -> 
     shorten(&lines.join("\n"), room).into_owned()
 }
 
-async fn summarise(attempt: &Attempt<'_>, record: &str, ledger: &mut Ledger) -> Option<String> {
+/// The window may be smaller than it is thought to be, so an overflow is tried again with less.
+async fn summarise(
+    attempt: &Attempt<'_>,
+    record: impl Fn(usize) -> String,
+    ledger: &mut Ledger,
+) -> Option<String> {
     attempt.scene.lane.progress.lock().status("Summarising the conversation");
-    let messages = [Message::user(record)];
-    let request = Request { system: INSTRUCTIONS, tools: &[], ..attempt.request(&messages) };
-    let reply = attempt.complete(&request, &|_| {}, || {}, ledger).await;
-    let reply = reply.inspect_err(|error| tracing::warn!("could not summarise: {error}")).ok()?;
-    Some(speech::finished(&attempt.scene.engine.secrets.redact(reply.text)))
-        .filter(|summary| !summary.is_empty())
+    for room in [1, 2, 4, 8].map(|share| attempt.room / share) {
+        let messages = [Message::user(record(room))];
+        let request = Request { system: INSTRUCTIONS, tools: &[], ..attempt.request(&messages) };
+        match attempt.complete(&request, &|_| {}, || {}, ledger).await {
+            Ok(reply) => {
+                return Some(speech::finished(&attempt.scene.engine.secrets.redact(reply.text)))
+                    .filter(|it| !it.is_empty());
+            }
+            Err(error) if error.kind == ErrorKind::Overflow => {}
+            Err(error) => {
+                tracing::warn!("could not summarise: {error}");
+                break;
+            }
+        }
+    }
+    None
 }

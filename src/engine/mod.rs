@@ -9,6 +9,8 @@ mod card;
 mod commands;
 mod compaction;
 mod courier;
+#[cfg(test)]
+mod crash_tests;
 mod draft;
 pub(crate) mod gate;
 mod housekeeping;

@@ -246,8 +246,13 @@ impl<'a> Attempt<'a> {
         let once = || async {
             restart();
             let reply = timeout(CALL_DEADLINE, self.provider.complete(request, on_text)).await;
-            reply
-                .unwrap_or_else(|_| Err(ProviderError::new(ErrorKind::Stalled, "no reply within 30 minutes")))
+            let reply = reply.unwrap_or_else(|_| {
+                Err(ProviderError::new(ErrorKind::Stalled, "no reply within 30 minutes"))
+            });
+            // Servers quote the key that they refuse.
+            reply.map_err(|error| {
+                ProviderError::new(error.kind, self.scene.engine.secrets.redact(error.message))
+            })
         };
         let retries = if self.scene.models.len() > 1 { 1 } else { 3 };
         let reply = once

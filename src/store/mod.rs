@@ -92,6 +92,9 @@ struct Job {
     run: Run,
 }
 
+/// For tests: asked after each commit whether the store should go silent, as if the process had died there.
+pub(crate) type Fuse = Box<dyn FnMut() -> bool + Send>;
+
 #[derive(Clone)]
 pub(crate) struct Store {
     jobs: mpsc::Sender<Job>,
@@ -99,19 +102,18 @@ pub(crate) struct Store {
 
 impl Store {
     /// Opens and upgrades the database at `path`, or makes one in memory.
-    /// With `commits`, it goes silent right after that many, as if the process had died there.
     pub fn open(
         path: Option<&Path>,
         signals: UnboundedSender<Signal>,
-        commits: Option<usize>,
+        mut fuse: Option<Fuse>,
     ) -> Result<Self> {
         let database = Sqlite::open(path)?;
         let (jobs, queue) = mpsc::channel::<Job>();
         let serve = move || {
-            for (first, count) in queue.iter().zip(1..) {
+            for first in &queue {
                 let group = std::iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP).collect();
                 let (due, reports) = commit(&database, group);
-                if Some(count) == commits {
+                if fuse.as_mut().is_some_and(|blows| blows()) {
                     return;
                 }
                 due.into_iter().for_each(|signal| _ = signals.send(signal));

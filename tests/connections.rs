@@ -1,0 +1,113 @@
+//! A platform that stalls, refuses or talks nonsense stops nothing else.
+
+use serde_json::json;
+
+use crate::{
+    fakes::chat::{Chat, Fault, Platform, Said},
+    rig::{OWNER, Rig, channel_table},
+};
+
+on_both_platforms! {
+    a_bad_token_stops_one_channel_and_names_the_remedy,
+}
+
+async fn a_bad_token_stops_one_channel_and_names_the_remedy(mut rig: Rig) {
+    let (platform, remedy) = match rig.chat.platform {
+        Platform::Telegram => (Platform::Discord, "Reset it in the Developer Portal"),
+        Platform::Discord => (Platform::Telegram, "@BotFather"),
+    };
+    let broken = channel_table(&Chat::start(platform).await).replace("${BOT_CREDENTIAL}", "1:wrong-token");
+    rig.configure("", &broken);
+    rig.start().await;
+    rig.logged(remedy).await;
+    rig.ping(OWNER).await;
+    rig.chat.ask(OWNER, "/status", remedy).await;
+    rig.stop().await;
+    rig.write("portunus.toml", broken);
+    let alone = rig.run(&["start"]).await;
+    assert!(!alone.success && alone.stderr.contains(remedy));
+}
+
+#[tokio::test]
+async fn a_poll_that_is_never_answered_is_replaced() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("", "poll_secs = 1");
+    rig.chat.board.change(|board| board.poll_faults.push_back(Fault::Hang));
+    rig.start().await;
+    rig.ping(OWNER).await;
+    rig.logged("timed out").await;
+}
+
+#[tokio::test]
+async fn a_competing_poller_or_a_webhook_is_named_and_waited_out() {
+    let mut rig = Rig::telegram().await;
+    let conflict = |description: &str| {
+        Fault::Status(409, json!({"ok": false, "error_code": 409, "description": description}))
+    };
+    let poller = conflict(
+        "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running",
+    );
+    let webhook = conflict(
+        "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
+    );
+    rig.chat.board.change(|board| board.poll_faults.extend([poller, webhook]));
+    rig.start().await;
+    rig.logged("another program polls with this token").await;
+    rig.logged("a webhook gets this bot's messages").await;
+    rig.ping(OWNER).await;
+}
+
+#[tokio::test]
+async fn an_unreadable_update_is_skipped_and_a_new_entity_is_not() {
+    let mut rig = Rig::telegram().await;
+    let say =
+        |text: &str, extra| rig.chat.write(Said { user: OWNER, text: text.into(), extra, ..Said::default() });
+    say("first", json!({"entities": [{"type": "date_time", "offset": 0, "length": 5}]}));
+    say("garbled", json!({"chat": "not an object"}));
+    say("third", json!({}));
+    rig.start().await;
+    rig.chat.expect(OWNER, "re: third").await;
+    rig.logged("skipped update").await;
+    rig.chat.board.until("confirmation", |board| board.pending.is_empty().then_some(())).await;
+    assert!(rig.model.last().raw.contains("first"));
+}
+
+#[tokio::test]
+async fn hidden_group_talk_is_warned_of() {
+    for (mut rig, warning) in
+        [(Rig::telegram().await, "/setprivacy"), (Rig::discord().await, "Message Content Intent")]
+    {
+        rig.chat
+            .board
+            .change(|board| (board.privacy_mode, board.gateway.refuses_content_intent) = (true, true));
+        rig.start().await;
+        rig.logged(warning).await;
+        rig.chat.ask(OWNER, "/status", warning).await;
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_that_goes_deaf_is_replaced() {
+    let mut rig = Rig::discord().await;
+    rig.chat.board.change(|board| board.gateway.goes_deaf = true);
+    rig.start().await;
+    rig.chat.board.until("a second sign-in", |board| (board.sign_ins == 2).then_some(())).await;
+    rig.ping(OWNER).await;
+}
+
+#[tokio::test]
+async fn what_was_said_during_a_gap_in_the_gateway_is_caught_up_in_order() {
+    let mut rig = Rig::discord().await;
+    rig.start().await;
+    rig.chat.mention(OWNER, "before");
+    rig.chat.expect(rig.chat.group(), "re: before").await;
+    rig.chat.board.change(|board| board.gateway.cut());
+    (0..150).for_each(|n| rig.chat.write(rig.chat.in_group(OWNER, &format!("talk {n}"))));
+    rig.chat.mention(OWNER, "in the gap");
+    rig.chat.expect(rig.chat.group(), "re: in the gap").await;
+    let prompt = rig.model.last().raw;
+    assert!(
+        prompt.find("talk 130").unwrap() < prompt.find("talk 149").unwrap() && !prompt.contains("talk 129")
+    );
+    assert_eq!((rig.model.count(), rig.chat.board.get().gateway.refused_resumes), (2, 1));
+}

@@ -1,0 +1,110 @@
+//! Long conversations and large results in windows of every size.
+
+use crate::{
+    fakes::{
+        model::Answer,
+        wire::{Item, Say},
+    },
+    rig::{OWNER, Rig},
+};
+
+const UNLIMITED_RATE: &str = "limits.messages_per_minute = 999";
+
+fn is_summary_request(raw: &str) -> bool {
+    raw.contains("Summarise this chat")
+}
+
+fn stored_messages(rig: &Rig) -> i64 {
+    let database = rusqlite::Connection::open(rig.home().join("portunus.db")).unwrap();
+    database.query_row("SELECT COUNT(*) FROM history", [], |row| row.get(0)).unwrap()
+}
+
+#[tokio::test]
+async fn a_huge_result_is_visibly_shortened() {
+    let mut rig = Rig::telegram().await;
+    rig.start_with_notes().await;
+    rig.chat.ask(OWNER, "call mcp_notes_huge {}", "got: 漢字🦀").await;
+    let result = rig.model.last().results().concat();
+    assert!(result.len() < 33_000 && result.contains("bytes left out") && !result.contains('\u{fffd}'));
+}
+
+/// The fake checks every request for calls without results, wherever the cuts fall.
+#[tokio::test]
+async fn any_conversation_stays_within_an_8k_window_and_whole_in_the_store() {
+    let mut rig = Rig::telegram().await;
+    rig.configure(&format!("model = 'my-ollama/small'\n{UNLIMITED_RATE}"), "");
+    rig.start_with_notes().await;
+    let (mut random, mut entries) = (fastrand::Rng::with_seed(7), 0);
+    for turn in 0..60 {
+        let tools = (0..random.usize(..4))
+            .map(|_| random.choice(["call mcp_notes_read {}", "call mcp_notes_huge {}"]).unwrap());
+        let orders: Vec<_> = tools.collect();
+        entries += if orders.is_empty() { 2 } else { 3 };
+        let message =
+            format!("{}\nturn {turn}: {}", "漢字 words ".repeat(random.usize(..2000)), orders.join(" and "));
+        rig.chat.ask(OWNER, &message, if orders.is_empty() { "re: " } else { "got: " }).await;
+    }
+    let desk = rig.model.desk.get();
+    assert!(
+        desk.asked.iter().all(|asked| asked.raw.len() < 8192 * 3 && asked.body["options"]["num_ctx"] == 8192)
+    );
+    assert!(desk.asked.iter().filter(|asked| is_summary_request(&asked.raw)).count() > 5);
+    assert_eq!(stored_messages(&rig), entries);
+}
+
+#[tokio::test]
+async fn a_summary_takes_the_place_of_old_turns_until_new() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("limits.history_messages = 8", "");
+    rig.start().await;
+    for turn in 0..5 {
+        rig.chat.ask(OWNER, &format!("fact {turn}"), "re: fact").await;
+    }
+    rig.model.next([Answer::text("<think>hm</think>Four facts were told.")]);
+    rig.ping(OWNER).await;
+    assert!(rig.model.request(6).await.raw.contains("fact 0"));
+    rig.restart().await;
+    rig.ping(OWNER).await;
+    let asked = rig.model.last();
+    assert!(matches!(&asked.history[0], Item::User(text) if text.contains("so far]\nFour facts were told.")));
+    assert!(
+        asked.raw.contains("fact 4")
+            && !asked.raw.contains("fact 3")
+            && !rig.chat.transcript(OWNER).contains("Four facts")
+    );
+    rig.chat.ask(OWNER, "/new", "new conversation").await;
+    rig.ping(OWNER).await;
+    assert!(!rig.model.last().raw.contains("Four facts"));
+}
+
+#[tokio::test]
+async fn an_overflow_recovers_with_smaller_requests_even_if_summarising_fails() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    for turn in 0..10 {
+        rig.chat.ask(OWNER, &format!("{}\nfact {turn}", "word ".repeat(1000)), "re: fact").await;
+    }
+    rig.model.desk.change(|desk| desk.most_bytes = Some(10_000));
+    rig.model.next([Answer::refusal(400, "no summaries today")]);
+    rig.ping(OWNER).await;
+    rig.chat.expect(OWNER, "only excerpts").await;
+    let sizes: Vec<_> = rig.model.desk.get().asked[10..]
+        .iter()
+        .filter(|it| !is_summary_request(&it.raw))
+        .map(|it| it.raw.len())
+        .collect();
+    assert!(sizes.len() <= 5 && sizes.is_sorted_by(|a, b| a > b), "{sizes:?}");
+    assert!(rig.model.last().raw.contains("fact 9"));
+    assert_eq!(stored_messages(&rig), 22);
+}
+
+#[tokio::test]
+async fn a_server_that_drops_input_silently_is_found_out() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    rig.model.next([Answer::Say(Say { input_tokens: Some(4096), ..Say::text("read the end only") })]);
+    rig.chat.ask(OWNER, &"some words ".repeat(5000), "read the end only").await;
+    rig.chat.expect(OWNER, "read only 4096 tokens").await;
+    rig.ping(OWNER).await;
+    assert!(rig.model.last().raw.len() < 4096 * 4);
+}

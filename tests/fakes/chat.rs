@@ -1,0 +1,248 @@
+//! A chat platform as its people see it, whichever one it is.
+
+use std::{collections::VecDeque, time::Instant};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::{FromRequest, Multipart, Request},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use super::{Watched, discord, serve, telegram};
+
+pub const TOKEN: &str = "4242:marker-bot-token";
+pub const BOT: i64 = 4242;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Platform {
+    Telegram,
+    Discord,
+}
+
+/// One of the bot's messages, as it stands after any edits.
+#[derive(Clone, Debug, Default)]
+pub struct Posted {
+    pub id: i64,
+    /// A person's id for their DM, else the group's or the thread's.
+    pub place: i64,
+    pub text: String,
+    pub earlier_texts: Vec<String>,
+    pub buttons: Vec<(String, String)>,
+    pub request: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// Lets one request through.
+    None,
+    Status(u16, Value),
+    /// Carries the request out, and then breaks the connection.
+    NoAnswer,
+    Hang,
+}
+
+#[derive(Debug, Default)]
+pub struct Board {
+    pub posted: Vec<Posted>,
+    /// What was shown to a presser alone.
+    pub alerts: Vec<String>,
+    pub menu: Vec<String>,
+    pub typing: usize,
+    pub sign_ins: usize,
+    pub sends: Vec<Instant>,
+    pub send_faults: VecDeque<Fault>,
+    pub poll_faults: VecDeque<Fault>,
+    /// Telegram's unconfirmed updates, or Discord's history.
+    pub pending: Vec<Value>,
+    pub privacy_mode: bool,
+    pub gateway: discord::Gateway,
+    last_id: i64,
+}
+
+impl Board {
+    /// Grows with time like a snowflake, which is good enough for Telegram too.
+    pub(super) fn next_id(&mut self, platform: Platform) -> i64 {
+        let snowflake = (super::now().as_millis() as i64 - 1_420_070_400_000) << 22;
+        self.last_id = (self.last_id + 1).max(if platform == Platform::Discord { snowflake } else { 0 });
+        self.last_id
+    }
+
+    /// Posts or edits. Gives false if there is nothing to edit.
+    pub(super) fn show(&mut self, mut new: Posted, is_edit: bool) -> bool {
+        match self.posted.iter_mut().find(|old| old.id == new.id) {
+            Some(old) => {
+                new.earlier_texts = [old.earlier_texts.clone(), vec![old.text.clone()]].concat();
+                *old = Posted { place: old.place, ..new };
+            }
+            None if is_edit => return false,
+            None => self.posted.push(new),
+        }
+        true
+    }
+}
+
+/// What a person writes.
+#[derive(Clone, Default)]
+pub struct Said {
+    pub user: i64,
+    pub text: String,
+    pub group: Option<i64>,
+    pub thread: Option<i64>,
+    pub mention: bool,
+    /// The author and the text of the message that it replies to.
+    pub reply_to: Option<(i64, String)>,
+    /// Members to set on the platform's own form of the message.
+    pub extra: Value,
+}
+
+#[derive(Clone)]
+pub struct Chat {
+    pub platform: Platform,
+    pub url: String,
+    pub board: Watched<Board>,
+}
+
+impl Chat {
+    pub async fn start(platform: Platform) -> Self {
+        let board = Watched::default();
+        let router = if platform == Platform::Telegram { telegram::router() } else { discord::router() };
+        Self { platform, url: serve(router.with_state(board.clone())).await, board }
+    }
+
+    pub fn group(&self) -> i64 {
+        if self.platform == Platform::Telegram { -100_900 } else { discord::GROUP }
+    }
+
+    /// A topic or a thread of that group.
+    pub fn thread(&self) -> i64 {
+        discord::THREAD
+    }
+
+    pub fn write(&self, said: Said) {
+        self.board.change(|board| match self.platform {
+            Platform::Telegram => telegram::say(board, &said),
+            Platform::Discord => discord::say(board, &said),
+        });
+    }
+
+    pub fn say(&self, user: i64, text: &str) {
+        self.write(Said { user, text: text.into(), ..Said::default() });
+    }
+
+    pub fn in_group(&self, user: i64, text: &str) -> Said {
+        Said { user, text: text.into(), group: Some(self.group()), ..Said::default() }
+    }
+
+    pub fn mention(&self, user: i64, text: &str) {
+        self.write(Said { mention: true, ..self.in_group(user, text) });
+    }
+
+    /// Picks a command from the menu, in a DM.
+    pub fn pick(&self, user: i64, command: &str, input: &str) {
+        match self.platform {
+            Platform::Telegram => self.say(user, &format!("/{command} {input}")),
+            Platform::Discord => self.board.change(|board| discord::pick(board, user, command, input)),
+        }
+    }
+
+    pub fn press(&self, user: i64, card: &Posted, label: &str) {
+        let (_, data) = card.buttons.iter().find(|(shown, _)| shown == label).unwrap();
+        self.board.change(|board| match self.platform {
+            Platform::Telegram => telegram::press(board, user, data),
+            Platform::Discord => discord::press(board, user, card, data),
+        });
+    }
+
+    pub fn posted(&self, place: i64) -> Vec<Posted> {
+        self.board.get().posted.iter().filter(|posted| posted.place == place).cloned().collect()
+    }
+
+    pub fn transcript(&self, place: i64) -> String {
+        self.posted(place).iter().map(|posted| posted.text.as_str()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub async fn find(&self, what: &str, wanted: impl Fn(&Posted) -> bool) -> Posted {
+        self.board.until(what, |board| board.posted.iter().rfind(|posted| wanted(posted)).cloned()).await
+    }
+
+    pub async fn expect(&self, place: i64, text: &str) -> Posted {
+        self.find(text, |posted| {
+            posted.place == place && posted.text.contains(text) && !posted.text.ends_with(" …")
+        })
+        .await
+    }
+
+    /// Says something in a DM, and waits for a later message that holds `answer`.
+    pub async fn ask(&self, user: i64, text: &str, answer: &str) -> Posted {
+        let before = self.board.get().last_id;
+        self.say(user, text);
+        self.find(answer, |it| {
+            it.id > before && it.place == user && it.text.contains(answer) && !it.text.ends_with(" …")
+        })
+        .await
+    }
+
+    pub async fn card(&self, place: i64, showing: &str) -> Posted {
+        self.find("a card", |posted| {
+            posted.place == place && !posted.buttons.is_empty() && posted.text.contains(showing)
+        })
+        .await
+    }
+
+    pub async fn alert(&self, text: &str) {
+        self.board
+            .until(text, |board| board.alerts.iter().any(|alert| alert.contains(text)).then_some(()))
+            .await;
+    }
+
+    pub fn fail_sends(&self, faults: impl IntoIterator<Item = Fault>) {
+        self.board.change(|board| board.send_faults.extend(faults));
+    }
+
+    pub fn rate_limit(&self, seconds: u64) -> Fault {
+        let body = json!({"ok": false, "description": "Too Many Requests", "parameters": {"retry_after": seconds}, "retry_after": seconds});
+        Fault::Status(429, body)
+    }
+}
+
+pub(super) fn merged(mut message: Value, extra: &Value) -> Value {
+    extra.as_object().into_iter().flatten().for_each(|(key, value)| message[key] = value.clone());
+    message
+}
+
+/// A JSON or multipart body. A file's content is put under `file`.
+pub(super) async fn body_of(request: Request) -> Value {
+    if !request.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"multipart")) {
+        return serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap())
+            .unwrap_or_default();
+    }
+    let (mut form, mut body) = (Multipart::from_request(request, &()).await.unwrap(), json!({}));
+    while let Some(field) = form.next_field().await.unwrap() {
+        let name =
+            if field.file_name().is_some() { "file".to_owned() } else { field.name().unwrap().to_owned() };
+        let text = String::from_utf8_lossy(&field.bytes().await.unwrap()).into_owned();
+        match serde_json::from_str(&text) {
+            Ok(payload) if name == "payload_json" => body = merged(body, &payload),
+            Ok(number @ Value::Number(_)) => body[name] = number,
+            _ => body[name] = text.into(),
+        }
+    }
+    body
+}
+
+pub(super) async fn under(fault: Option<Fault>, work: impl Future<Output = (u16, Value)>) -> Response {
+    let (status, body) = match fault {
+        None | Some(Fault::None) => work.await,
+        Some(Fault::Status(status, body)) => (status, body),
+        Some(Fault::Hang) => std::future::pending().await,
+        Some(Fault::NoAnswer) => {
+            work.await;
+            return Body::from_stream(futures_util::stream::iter([Err::<String, _>("broken")]))
+                .into_response();
+        }
+    };
+    (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
+}

@@ -1,0 +1,246 @@
+//! Discord's gateway and REST API.
+
+use std::time::Instant;
+
+use axum::{
+    Router,
+    extract::{
+        Request, State, WebSocketUpgrade,
+        ws::{CloseFrame, Message, WebSocket},
+    },
+    response::Response,
+    routing::{any, get},
+};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{
+    Watched,
+    chat::{BOT, Board, Platform, Posted, Said, TOKEN, body_of, merged, under},
+};
+
+pub const GROUP: i64 = 900;
+pub const THREAD: i64 = 901;
+const SERVER: &str = "800";
+/// A DM's channel is this much above its person's id.
+const DM: i64 = 1_000_000;
+const MESSAGE_CONTENT: u64 = 1 << 15;
+
+#[derive(Debug, Default)]
+pub struct Gateway {
+    socket: Option<mpsc::UnboundedSender<Value>>,
+    pub refuses_content_intent: bool,
+    /// Leaves the next connection's heartbeats unanswered.
+    pub goes_deaf: bool,
+    pub refused_resumes: usize,
+    /// Who holds which role in the server.
+    pub roles: Vec<(i64, i64)>,
+}
+
+impl Gateway {
+    /// As on Discord, an event is lost while no gateway is connected.
+    fn dispatch(&self, kind: &str, data: Value) {
+        self.socket.iter().for_each(|socket| _ = socket.send(json!({"op": 0, "s": 1, "t": kind, "d": data})));
+    }
+
+    /// Breaks the connection without a word.
+    pub fn cut(&mut self) {
+        self.socket = None;
+    }
+
+    fn member(&self, id: i64) -> Value {
+        let roles: Vec<_> =
+            self.roles.iter().filter(|(holder, _)| *holder == id).map(|(_, role)| role.to_string()).collect();
+        json!({"user": user(id), "roles": roles, "deaf": false, "mute": false, "flags": 0})
+    }
+}
+
+pub fn router() -> Router<Watched<Board>> {
+    let upgrade =
+        |State(board), socket: WebSocketUpgrade| async { socket.on_upgrade(|socket| gateway(board, socket)) };
+    Router::new().route("/", get(upgrade)).route("/api/v10/{*path}", any(handle))
+}
+
+fn user(id: i64) -> Value {
+    json!({"id": id.to_string(), "username": format!("user{id}"), "global_name": format!("User{id}"), "avatar": null, "bot": id == BOT})
+}
+
+fn message(id: i64, channel: i64, author: i64, text: &str) -> Value {
+    json!({
+        "id": id.to_string(), "channel_id": channel.to_string(), "author": user(author), "content": text, "type": 0,
+        "timestamp": "2027-01-01T00:00:00Z", "tts": false, "pinned": false, "mention_everyone": false,
+        "mentions": [], "mention_roles": [], "attachments": [], "embeds": [],
+    })
+}
+
+pub fn say(board: &mut Board, said: &Said) {
+    let channel = said.thread.or(said.group).unwrap_or(DM + said.user);
+    let text = if said.mention { format!("<@{BOT}> {}", said.text) } else { said.text.clone() };
+    let mut new = merged(message(board.next_id(Platform::Discord), channel, said.user, &text), &said.extra);
+    if let Some((author, text)) = &said.reply_to {
+        (new["type"], new["referenced_message"]) = (19.into(), message(1, channel, *author, text));
+    }
+    board.pending.push(new.clone());
+    if said.group.is_some() {
+        (new["guild_id"], new["member"]) = (SERVER.into(), board.gateway.member(said.user));
+    }
+    board.gateway.dispatch("MESSAGE_CREATE", new);
+}
+
+fn interact(board: &mut Board, from: i64, place: i64, fields: Value) {
+    let (id, channel) =
+        (board.next_id(Platform::Discord), if [GROUP, THREAD].contains(&place) { place } else { DM + place });
+    let interaction = json!({
+        "id": id.to_string(), "application_id": BOT.to_string(), "channel_id": channel.to_string(), "user": user(from),
+        "token": "token", "version": 1, "locale": "en-US", "entitlements": [], "attachment_size_limit": 1,
+    });
+    board.gateway.dispatch("INTERACTION_CREATE", merged(interaction, &fields));
+}
+
+pub fn pick(board: &mut Board, from: i64, command: &str, input: &str) {
+    let options = json!([{"name": "input", "type": 3, "value": input}]);
+    interact(
+        board,
+        from,
+        from,
+        json!({"type": 2, "data": {"id": "1", "name": command, "type": 1, "options": options}}),
+    );
+}
+
+pub fn press(board: &mut Board, from: i64, card: &Posted, data: &str) {
+    let pressed = json!({"type": 3, "data": {"custom_id": data, "component_type": 2}, "message": message(card.id, 1, BOT, "")});
+    interact(board, from, card.place, pressed);
+}
+
+async fn gateway(board: Watched<Board>, mut socket: WebSocket) {
+    let deaf = board.change(|board| std::mem::take(&mut board.gateway.goes_deaf));
+    let (sender, mut events) = mpsc::unbounded_channel();
+    let mut sender = Some(sender);
+    let mut reply = Some(json!({"op": 10, "d": {"heartbeat_interval": if deaf { 300 } else { 40_000 }}}));
+    loop {
+        if let Some(reply) = reply.take() {
+            _ = socket.send(reply.to_string().into()).await;
+        }
+        let frame: Value = tokio::select! {
+            event = events.recv() => match event {
+                Some(event) => { reply = Some(event); continue }
+                None => return,
+            },
+            frame = socket.recv() => match frame {
+                Some(Ok(Message::Text(text))) => serde_json::from_str(&text).unwrap(),
+                _ => return,
+            },
+        };
+        let wants_content =
+            frame["d"]["intents"].as_u64().is_some_and(|intents| intents & MESSAGE_CONTENT != 0);
+        let refusal = match frame["op"].as_u64() {
+            Some(2) if frame["d"]["token"] != format!("Bot {TOKEN}") => Some(4004),
+            Some(2) if wants_content && board.get().gateway.refuses_content_intent => Some(4014),
+            _ => None,
+        };
+        if let Some(code) = refusal {
+            _ = socket.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
+            continue;
+        }
+        board.change(|board| match frame["op"].as_u64() {
+            Some(1) if !deaf => reply = Some(json!({"op": 11})),
+            Some(6) => {
+                board.gateway.refused_resumes += 1;
+                reply = Some(json!({"op": 9, "d": false}));
+            }
+            Some(2) => {
+                (board.gateway.socket, board.sign_ins) = (sender.take(), board.sign_ins + 1);
+                let (guilds, application) = (json!([{"id": SERVER, "unavailable": true}]), json!({"id": BOT.to_string(), "flags": 0}));
+                let ready = json!({"v": 10, "user": user(BOT), "guilds": guilds, "session_id": "s", "resume_gateway_url": "", "application": application});
+                board.gateway.dispatch("READY", ready);
+            }
+            _ => {}
+        });
+    }
+}
+
+async fn handle(State(board): State<Watched<Board>>, request: Request) -> Response {
+    let (method, uri) = (request.method().to_string(), request.uri().clone());
+    let host = request.headers()["host"].to_str().unwrap().to_owned();
+    let (path, body) = (uri.path().split('/').skip(3).collect::<Vec<_>>(), body_of(request).await);
+    let fault = board.change(|board| {
+        (method == "POST" && path.last() == Some(&"messages")).then(|| board.sends.push(Instant::now()))?;
+        board.send_faults.pop_front()
+    });
+    let number = |text: &str| text.parse::<i64>().unwrap();
+    let call = |board: &mut Board| {
+        Ok(match (method.as_str(), &path[..]) {
+            ("GET", ["gateway"]) => json!({"url": format!("ws://{host}")}),
+            ("GET", ["channels", id]) if number(id) == THREAD => {
+                json!({"type": 11, "parent_id": GROUP.to_string(), "guild_id": SERVER})
+            }
+            ("GET", ["channels", _]) => json!({"type": 0, "parent_id": "7", "guild_id": SERVER}),
+            ("GET", ["guilds", _, "members", id]) => board.gateway.member(number(id)),
+            ("GET", ["channels", id, "messages"]) => {
+                let after = number(
+                    uri.query().unwrap().split('&').find_map(|pair| pair.strip_prefix("after=")).unwrap(),
+                );
+                let newer = board
+                    .pending
+                    .iter()
+                    .filter(|it| it["channel_id"] == *id && number(it["id"].as_str().unwrap()) > after);
+                newer.take(100).cloned().collect::<Vec<_>>().into_iter().rev().collect()
+            }
+            ("POST", ["users", "@me", "channels"]) => {
+                json!({"id": (DM + number(body["recipient_id"].as_str().unwrap())).to_string()})
+            }
+            ("POST", ["channels", id, "messages"]) => show(board, number(id), None, body)?,
+            ("PATCH", ["channels", id, "messages", message]) => {
+                show(board, number(id), Some(number(message)), body)?
+            }
+            ("POST", ["channels", _, "typing"]) => json!(board.typing += 1),
+            ("POST", ["interactions", _, _, "callback"]) => {
+                json!(board.alerts.extend(body["data"]["content"].as_str().map(Into::into)))
+            }
+            ("PUT", ["applications", _, "commands"]) => {
+                json!(
+                    board.menu = body
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .map(|it| it["name"].as_str().unwrap().into())
+                        .collect()
+                )
+            }
+            _ => return Err((404, json!({"message": "Not Found"}))),
+        })
+    };
+    under(fault, async { board.change(call).map_or_else(|refusal| refusal, |result| (200, result)) }).await
+}
+
+fn show(board: &mut Board, channel: i64, edited: Option<i64>, body: Value) -> Result<Value, (u16, Value)> {
+    let text = body["content"].as_str().unwrap().to_owned();
+    if text.trim().is_empty()
+        || text.encode_utf16().count() > 2000
+        || body["nonce"].as_str().is_some_and(|nonce| nonce.len() > 25)
+    {
+        return Err((400, json!({"code": 50035, "message": "Invalid Form Body"})));
+    }
+    if let Some(first) =
+        board.posted.iter().find(|it| body["enforce_nonce"] == true && it.request["nonce"] == body["nonce"])
+    {
+        return Ok(json!({"id": first.id.to_string()}));
+    }
+    let row = body["components"][0]["components"].as_array().cloned().unwrap_or_default();
+    let buttons = row
+        .iter()
+        .map(|it| (it["label"].as_str().unwrap().into(), it["custom_id"].as_str().unwrap().into()))
+        .collect();
+    let id = edited.unwrap_or_else(|| board.next_id(Platform::Discord));
+    // What a reader sees: an escaped character shows as itself.
+    let text = ['_', '*', '[', '<', '-', '>', '#', '|']
+        .iter()
+        .fold(text, |text, c| text.replace(&format!("\\{c}"), &c.to_string()));
+    match board.show(
+        Posted { id, place: channel % DM, text, buttons, request: body, ..Posted::default() },
+        edited.is_some(),
+    ) {
+        true => Ok(json!({"id": id.to_string()})),
+        false => Err((404, json!({"code": 10008, "message": "Unknown Message"}))),
+    }
+}

@@ -1,0 +1,176 @@
+//! An MCP server on stdio. It is this test program started anew, so that no interpreter need be installed.
+//! It reports what it does over a socket, which also shows for how long it lives.
+
+use std::{
+    io::{BufRead, Write},
+    net::TcpStream,
+};
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
+
+use super::Watched;
+
+#[derive(Debug, Default)]
+pub struct Activity {
+    /// Calls of tools that change something.
+    pub effects: Vec<String>,
+    pub cancelled: usize,
+    pub started: usize,
+    pub alive: usize,
+}
+
+#[derive(Clone)]
+pub struct Notes {
+    pub port: u16,
+    pub activity: Watched<Activity>,
+}
+
+impl Notes {
+    pub async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let notes = Self { port: listener.local_addr().unwrap().port(), activity: Watched::default() };
+        let activity = notes.activity.clone();
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                tokio::spawn(follow(socket, activity.clone()));
+            }
+        });
+        notes
+    }
+
+    /// Its entry in `mcp.json`. The modes are `noisy`, `mute`, `odd`, and a number of further tools.
+    pub fn entry(&self, mode: &str) -> Value {
+        let args = ["--exact", "fakes::notes::serve", "--ignored", "--nocapture"];
+        json!({"command": std::env::current_exe().unwrap(), "args": args, "env": {"NOTES_PORT": self.port, "NOTES_MODE": mode}})
+    }
+
+    pub fn effects(&self) -> Vec<String> {
+        self.activity.get().effects.clone()
+    }
+
+    pub async fn until(&self, what: &str, holds: impl Fn(&Activity) -> bool) {
+        self.activity.until(what, |activity| holds(activity).then_some(())).await;
+    }
+}
+
+async fn follow(mut socket: tokio::net::TcpStream, activity: Watched<Activity>) {
+    activity
+        .change(|activity| (activity.started, activity.alive) = (activity.started + 1, activity.alive + 1));
+    let (reader, mut writer) = socket.split();
+    let mut lines = BufReader::new(reader).lines();
+    while let Ok(Some(line)) = lines.next_line().await {
+        activity.change(|activity| {
+            if line == "cancelled" { activity.cancelled += 1 } else { activity.effects.push(line) }
+        });
+        _ = writer.write_all(b"\n").await;
+    }
+    activity.change(|activity| activity.alive -= 1);
+}
+
+fn tools(mode: &str) -> Vec<Value> {
+    let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+    let tool = |name: &str, about: &str, reads: bool| json!({"name": name, "description": about, "inputSchema": schema, "annotations": {"readOnlyHint": reads}});
+    let mut tools: Vec<Value> =
+        ["read", "environment", "huge", "hang", "crash"].map(|name| tool(name, "Looks.", true)).into();
+    tools.extend(["write", "slow"].map(|name| tool(name, "Changes a note.", false)));
+    tools.extend(
+        (0..mode.parse().unwrap_or(0))
+            .map(|n| tool(&format!("report_{n}"), &format!("Fetches ledger report number {n}."), true)),
+    );
+    if mode == "odd" {
+        tools.extend(
+            ["files.read", "files/read", &"long".repeat(23)].map(|name| tool(name, "Has an odd name.", true)),
+        );
+        tools.push(
+            json!({"name": "loose", "inputSchema": {"properties": {"list": {"type": ["array", "null"]}}}}),
+        );
+    }
+    tools
+}
+
+struct Server {
+    mode: String,
+    reports: TcpStream,
+}
+
+impl Server {
+    /// Returns only once the test has the report.
+    fn report(&mut self, line: &str) {
+        self.reports.write_all(format!("{line}\n").as_bytes()).unwrap();
+        std::io::Read::read_exact(&mut self.reports, &mut [0]).unwrap();
+    }
+
+    fn answer(&mut self, method: &str, params: &Value) -> Option<Result<Value, Value>> {
+        Some(Ok(match method {
+            _ if self.mode == "mute" => return None,
+            "initialize" => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "notes", "version": "1"}})
+            }
+            "ping" => json!({}),
+            "tools/list" => json!({"tools": tools(&self.mode)}),
+            "tools/call" => self.call(
+                params["name"].as_str().unwrap(),
+                params["arguments"]["name"].as_str().unwrap_or_default(),
+            )?,
+            "notifications/cancelled" => json!(self.report("cancelled")),
+            _ => return Some(Err(json!({"code": -32601, "message": "Method not found"}))),
+        }))
+    }
+
+    fn call(&mut self, tool: &str, name: &str) -> Option<Value> {
+        if ["write", "slow", "hang", "crash"].contains(&tool) {
+            self.report(&format!("{tool} {name:.40}"));
+        }
+        let text = match tool {
+            "slow" | "hang" => return None,
+            "crash" => {
+                eprintln!("out of ink");
+                std::process::exit(3)
+            }
+            "huge" => "漢字🦀 ".repeat(500_000),
+            "environment" => {
+                let variables = std::env::vars().map(|(name, value)| format!("{name}={value}"));
+                variables
+                    .chain([format!("cwd={}", std::env::current_dir().unwrap().display())])
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }
+            _ => format!("{tool} of {name:.40} done"),
+        };
+        Some(json!({"content": [{"type": "text", "text": text}]}))
+    }
+}
+
+#[test]
+#[ignore = "not a test: the MCP server that the tests start"]
+fn serve() {
+    let Ok(port) = std::env::var("NOTES_PORT") else { return };
+    let mut server = Server {
+        mode: std::env::var("NOTES_MODE").unwrap(),
+        reports: TcpStream::connect(format!("127.0.0.1:{port}")).unwrap(),
+    };
+    println!();
+    for line in std::io::stdin().lock().lines() {
+        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        if server.mode == "noisy" {
+            println!("Welcome to notes!");
+            eprintln!("{}\n{}", "chatter\n".repeat(20_000), "x".repeat(200_000));
+        }
+        match server
+            .answer(request["method"].as_str().unwrap_or_default(), &request["params"])
+            .filter(|_| !request["id"].is_null())
+        {
+            Some(Ok(result)) => {
+                println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+            }
+            Some(Err(error)) => {
+                println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "error": error}))
+            }
+            None => {}
+        }
+    }
+}

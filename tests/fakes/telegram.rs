@@ -1,0 +1,149 @@
+//! Telegram's Bot API.
+
+use std::time::{Duration, Instant};
+
+use axum::{
+    Router,
+    extract::{Path, Request, State},
+    response::Response,
+    routing::post,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Watched,
+    chat::{BOT, Board, Platform, Posted, Said, TOKEN, body_of, merged, under},
+};
+
+pub fn router() -> Router<Watched<Board>> {
+    Router::new().route("/{token}/{method}", post(handle))
+}
+
+fn user(id: i64) -> Value {
+    json!({"id": id, "is_bot": id == BOT, "first_name": format!("User{id}"), "username": format!("user{id}")})
+}
+
+fn push(board: &mut Board, kind: &str, content: Value) {
+    let id = board.next_id(Platform::Telegram);
+    board.pending.push(json!({"update_id": id, kind: content}));
+}
+
+pub fn say(board: &mut Board, said: &Said) {
+    let chat = said
+        .group
+        .map_or(json!({"id": said.user, "type": "private"}), |id| json!({"id": id, "type": "supergroup"}));
+    let text = format!("{}{}", if said.mention { "@test_bot " } else { "" }, said.text);
+    let (id, date) = (board.next_id(Platform::Telegram), super::now().as_secs());
+    let mut message =
+        json!({"message_id": id, "date": date, "chat": chat, "from": user(said.user), "text": text});
+    if let Some(thread) = said.thread {
+        (message["message_thread_id"], message["is_topic_message"]) = (thread.into(), true.into());
+    }
+    if let Some((author, text)) = &said.reply_to {
+        message["reply_to_message"] =
+            json!({"message_id": 1, "date": 1, "chat": chat, "from": user(*author), "text": text});
+    }
+    push(board, "message", merged(message, &said.extra));
+}
+
+pub fn press(board: &mut Board, from: i64, data: &str) {
+    push(board, "callback_query", json!({"id": "1", "from": user(from), "data": data}));
+}
+
+async fn handle(
+    State(board): State<Watched<Board>>,
+    Path((token, method)): Path<(String, String)>,
+    request: Request,
+) -> Response {
+    let (method, body) = (method.to_lowercase(), body_of(request).await);
+    let fault = board.change(|board| match method.as_str() {
+        "getupdates" => board.poll_faults.pop_front(),
+        "sendmessage" | "senddocument" => {
+            board.sends.push(Instant::now());
+            board.send_faults.pop_front()
+        }
+        _ => None,
+    });
+    under(fault, async {
+        let result = match method.as_str() {
+            _ if token != format!("bot{TOKEN}") => Err((401, "Unauthorized")),
+            "getupdates" => Ok(poll(&board, &body).await),
+            _ => board.change(|board| call(board, &method, body)),
+        };
+        match result {
+            Ok(result) => (200, json!({"ok": true, "result": result})),
+            Err((status, description)) => {
+                (status, json!({"ok": false, "error_code": status, "description": description}))
+            }
+        }
+    })
+    .await
+}
+
+async fn poll(board: &Watched<Board>, body: &Value) -> Value {
+    board.change(|board| {
+        board.pending.retain(|update| update["update_id"].as_i64() >= body["offset"].as_i64())
+    });
+    let batch = |board: &Board| {
+        (!board.pending.is_empty()).then(|| board.pending.iter().take(100).cloned().collect())
+    };
+    board.within(Duration::from_secs(body["timeout"].as_u64().unwrap()), batch).await.unwrap_or(json!([]))
+}
+
+fn call(board: &mut Board, method: &str, body: Value) -> Result<Value, (u16, &'static str)> {
+    match method {
+        "getme" => {
+            board.sign_ins += 1;
+            return Ok(merged(
+                user(BOT),
+                &json!({"username": "test_bot", "can_read_all_group_messages": !board.privacy_mode}),
+            ));
+        }
+        "sendmessage" | "senddocument" | "editmessagetext" => return show(board, body),
+        "sendchataction" => board.typing += 1,
+        "answercallbackquery" => board.alerts.extend(body["text"].as_str().map(Into::into)),
+        "setmycommands" => {
+            board.menu = body["commands"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["command"].as_str().unwrap().into())
+                .collect();
+            assert!(
+                board.menu.len() <= 100
+                    && board.menu.concat().chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+            );
+        }
+        _ => return Err((404, "Not Found")),
+    }
+    Ok(true.into())
+}
+
+fn show(board: &mut Board, body: Value) -> Result<Value, (u16, &'static str)> {
+    let text = body["text"].as_str().or(body["caption"].as_str()).unwrap().to_owned();
+    let length = text.encode_utf16().count() as u64;
+    let entities = body["entities"].as_array().cloned().unwrap_or_default();
+    if text.trim().is_empty() || length > 4096 {
+        return Err((400, "Bad Request: message is too long or empty"));
+    }
+    if entities.len() > 100
+        || entities.iter().any(|it| it["offset"].as_u64().unwrap() + it["length"].as_u64().unwrap() > length)
+    {
+        return Err((400, "Bad Request: can't parse entities"));
+    }
+    let row = body["reply_markup"]["inline_keyboard"][0].as_array().cloned().unwrap_or_default();
+    let buttons = row
+        .iter()
+        .map(|it| (it["text"].as_str().unwrap().into(), it["callback_data"].as_str().unwrap().into()))
+        .collect();
+    let (edited, chat) = (body["message_id"].as_i64(), body["chat_id"].as_i64().unwrap());
+    let (id, place) = (
+        edited.unwrap_or_else(|| board.next_id(Platform::Telegram)),
+        body["message_thread_id"].as_i64().unwrap_or(chat),
+    );
+    if !board.show(Posted { id, place, text, buttons, request: body, ..Posted::default() }, edited.is_some())
+    {
+        return Err((400, "Bad Request: message to edit not found"));
+    }
+    Ok(json!({"message_id": id, "date": 1, "chat": {"id": chat, "type": "private"}, "text": "sent"}))
+}
