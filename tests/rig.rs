@@ -180,8 +180,12 @@ impl Rig {
         self.start().await;
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().id().unwrap()
+    }
+
     pub async fn signal(&self, signal: &str) {
-        let order = format!("kill -{signal} {}", self.process.as_ref().unwrap().id().unwrap());
+        let order = format!("kill -{signal} {}", self.pid());
         assert!(Command::new("sh").args(["-c", &order]).status().await.unwrap().success());
     }
 

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::{Watched, discord, serve, telegram};
 
-pub const TOKEN: &str = "4242:marker-bot-token";
-pub const BOT: i64 = 4242;
+pub const TOKEN: &str = "42:marker-bot-token";
+pub const BOT: i64 = 42;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Platform {
@@ -107,7 +107,8 @@ pub struct Chat {
 
 impl Chat {
     pub async fn start(platform: Platform) -> Self {
-        let board = Watched::default();
+        let board = Watched::<Board>::default();
+        board.change(|board| board.last_id = fastrand::i64(1..1_000_000_000));
         let router = if platform == Platform::Telegram { telegram::router() } else { discord::router() };
         Self { platform, url: serve(router.with_state(board.clone())).await, board }
     }

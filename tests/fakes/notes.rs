@@ -148,7 +148,11 @@ impl Server {
 #[test]
 #[ignore = "not a test: the MCP server that the tests start"]
 fn serve() {
-    let Ok(port) = std::env::var("NOTES_PORT") else { return };
+    serve_if_asked();
+}
+
+pub fn serve_if_asked() -> bool {
+    let Ok(port) = std::env::var("NOTES_PORT") else { return false };
     let mut server = Server {
         mode: std::env::var("NOTES_MODE").unwrap(),
         reports: TcpStream::connect(format!("127.0.0.1:{port}")).unwrap(),
@@ -173,4 +177,5 @@ fn serve() {
             None => {}
         }
     }
+    true
 }

@@ -1,0 +1,33 @@
+//! Measures the release binary from outside, through the tests' loopback fakes.
+//!
+//! `cargo bench` runs everything, and `cargo bench -- soak history` some of it. Linux only: it reads `/proc`.
+#![allow(clippy::unwrap_used, dead_code)]
+
+#[path = "../tests/fakes/mod.rs"]
+mod fakes;
+#[path = "../tests/rig.rs"]
+mod rig;
+
+mod endurance;
+mod meter;
+
+macro_rules! run {
+    ($($name:literal => $scenario:expr,)*) => {
+        let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+        $(if chosen.is_empty() || chosen.iter().any(|name| name == $name) {
+            println!("\n## {}", $name);
+            $scenario.await;
+        })*
+    };
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    if fakes::notes::serve_if_asked() {
+        return;
+    }
+    run! {
+        "history" => endurance::long_history(),
+        "soak" => endurance::soak(),
+    }
+}

@@ -1,0 +1,69 @@
+//! What a running bot uses, and how long it takes.
+
+use std::time::{Duration, Instant};
+
+use crate::rig::{CROWD, Rig};
+
+fn proc(rig: &Rig, file: &str) -> String {
+    format!("/proc/{}/{file}", rig.pid())
+}
+
+/// `VmRSS` is the memory now, and `VmHWM` its peak.
+pub fn mebibytes(rig: &Rig, field: &str) -> f64 {
+    let status = std::fs::read_to_string(proc(rig, "status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+pub fn descriptors(rig: &Rig) -> usize {
+    std::fs::read_dir(proc(rig, "fd")).unwrap().count()
+}
+
+pub fn cpu(rig: &Rig) -> Duration {
+    let threads = std::fs::read_dir(proc(rig, "task"))
+        .unwrap()
+        .filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("schedstat")).ok());
+    threads.map(|stat| Duration::from_nanos(stat.split(' ').next().unwrap().parse().unwrap())).sum()
+}
+
+pub fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+/// The median time of `step`, and the bot's mean CPU time for it, in milliseconds.
+pub async fn timed(rig: &Rig, runs: u32, mut step: impl AsyncFnMut(u32)) -> (f64, f64) {
+    let (before, mut times) = (cpu(rig), Vec::new());
+    for run in 0..runs {
+        let began = Instant::now();
+        step(run).await;
+        times.push(began.elapsed());
+        forget(rig);
+    }
+    times.sort();
+    (millis(times[times.len() / 2]), millis((cpu(rig) - before) / runs))
+}
+
+/// The fakes search all that they have seen, which would soon take longer than the bot does.
+pub fn forget(rig: &Rig) {
+    rig.chat.board.change(|board| (board.posted, board.sends) = Default::default());
+    rig.model.desk.change(|desk| desk.asked.clear());
+}
+
+/// Admits this many people from [`CROWD`] on, and lifts the limits that are meant for people's pace.
+pub fn admit_crowd(rig: &Rig, people: i64, top: &str) {
+    rig.configure(
+        &format!("{top}\nlimits.messages_per_minute = 1000000\nbudget.per_person = 1000000000000"),
+        "",
+    );
+    rig.edit_config(
+        "allow_users = [",
+        &format!("allow_users = [{}", (CROWD..CROWD + people).map(|id| format!("{id},")).collect::<String>()),
+    );
+}
+
+/// Each of these people writes at once; waits for all the answers.
+pub async fn wave(rig: &Rig, people: impl Iterator<Item = i64>) {
+    let count = people.map(|person| rig.chat.say(person, "hello")).count();
+    rig.chat.board.until("every answer", |board| (board.posted.len() >= count).then_some(())).await;
+    forget(rig);
+}
