@@ -10,7 +10,7 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rustyline::{DefaultEditor, error::ReadlineError};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::{
     MessageId, UserId,
@@ -18,6 +18,7 @@ use crate::{
         Address, Button, Channel, Event, Inbox, Incoming, ListenError, Outgoing, Person, Profile, Receipt,
         SendError, Tone,
     },
+    text::printable,
 };
 
 const CLEAR_LINE: &str = "\r\x1b[2K";
@@ -27,6 +28,7 @@ const CLEAR_LINE: &str = "\r\x1b[2K";
 pub struct Terminal {
     only_message: Option<String>,
     screen: Arc<Mutex<Screen>>,
+    questioned: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -45,7 +47,7 @@ impl Terminal {
 
     /// Reads messages with a line editor until end of input.
     pub fn interactive() -> Self {
-        Self { only_message: None, screen: Arc::default() }
+        Self { only_message: None, screen: Arc::default(), questioned: Arc::default() }
     }
 
     /// Sends one message and ends once it is answered.
@@ -69,6 +71,11 @@ impl Terminal {
             tokio::select! {
                 biased;
                 () = inbox.idle() => {}
+                () = self.questioned.notified() => {
+                    let typed = async { read_line(editor().ok().filter(|_| io::stdin().is_terminal())?, "? ".into()).await?.1.ok() };
+                    inbox.receive(message(typed.await.as_deref().unwrap_or("cancel"))).await.map_err(fatal)?;
+                    continue;
+                }
                 _ = tokio::signal::ctrl_c() => {
                     inbox.receive(message("/stop")).await.map_err(fatal)?;
                     continue;
@@ -133,6 +140,9 @@ async fn choose(buttons: Vec<Button>) -> Option<Button> {
     let choices: Vec<String> =
         buttons.iter().map(|button| format!("[{}] {}", key(button), button.label)).collect();
     loop {
+        // What was typed before the card came is no answer to it.
+        #[cfg(unix)]
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
         let (_, answer) =
             read_line(editor().ok()?, format!("{}  [Enter] Later: ", choices.join("  "))).await?;
         let answer =
@@ -181,6 +191,9 @@ impl Channel for Terminal {
     }
 
     async fn edit(&self, _: Address, id: MessageId, message: &Outgoing) -> Result<(), SendError> {
+        if message.tone == Tone::Question {
+            self.questioned.notify_one();
+        }
         self.screen.lock().show(id, message).map_err(|error| SendError::Refused(error.to_string()))
     }
 }
@@ -221,7 +234,7 @@ impl Screen {
                 self.cards.retain(|(card, ..)| *card != id);
                 writeln!(aside, "{}", text.lines().next().unwrap_or_default())?;
             }
-            Tone::Notice | Tone::Failure => writeln!(aside, "{text}")?,
+            Tone::Notice | Tone::Question | Tone::Failure => writeln!(aside, "{text}")?,
         }
         if let Some(file) = &message.file {
             writeln!(aside, "{}", printable(&file.content))?;
@@ -232,9 +245,4 @@ impl Screen {
         self.failed |= message.tone == Tone::Failure;
         out.flush()
     }
-}
-
-/// Control characters from a model or a tool could repaint the screen, and with it a card.
-fn printable(text: &str) -> String {
-    text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }

@@ -10,7 +10,7 @@ use super::{
     wire::{self, Decoder, Endpoint, append, count, text},
 };
 use crate::{
-    history::{AssistantMessage, Exchange, Message},
+    history::{AssistantMessage, Exchange, Image, Message},
     provider::{ErrorKind, OnText, Provider, ProviderError, RawCall, Reply, Request, ToolDefinition},
 };
 
@@ -62,7 +62,10 @@ fn body(request: &Request<'_>) -> Value {
     for message in request.messages {
         match message {
             // After tool results this is a second user message in a row, which the API joins to the first.
-            Message::User(user) => messages.push(json!({"role": "user", "content": user.text})),
+            Message::User(user) => {
+                let image = |it: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": it.media_type(), "data": it.base64()}});
+                messages.push(json!({"role": "user", "content": wire::content(user, "text", image)}));
+            }
             Message::Assistant(reply) => {
                 messages.push(json!({"role": "assistant", "content": blocks(reply)}));
                 let result = |Exchange { call, output }: &Exchange| json!({"type": "tool_result", "tool_use_id": call.id, "content": output.text, "is_error": output.failed});

@@ -11,13 +11,15 @@ use crate::{
 };
 
 /// An overflow is a plain 400 everywhere, known only by these words.
-const OVERFLOW: [&str; 11] = [
+const OVERFLOW: [&str; 13] = [
     "context_length_exceeded",
     "exceeds the context window",
     "maximum context length",
     "maximum prompt length",
     "exceed_context_size_error",
     "exceeds the context length",
+    "than the context length",
+    "exceeds the available context size",
     "prompt is too long",
     "input token count",
     "exceed context limit",
@@ -70,7 +72,7 @@ pub(super) async fn of_response(mut response: Response) -> ProviderError {
 
 /// A failure that arrives inside a stream whose status was 200.
 pub(super) fn in_event(event: &Value) -> Option<ProviderError> {
-    let holders = [event, &event[0], &event["response"], &event["choices"][0]];
+    let holders = [event, &event[0], &event["response"], &event["choices"][0], &event["x_groq"]];
     let holder =
         holders.into_iter().find(|holder| !holder["error"].is_null() || holder["type"] == "error")?;
     let status = holder["error"]["code"]
@@ -91,6 +93,8 @@ fn classify(status: Option<u16>, body: &Value) -> ProviderError {
         Some(413) => ErrorKind::Overflow,
         _ if says(&OVERFLOW) => ErrorKind::Overflow,
         _ if says(&NO_TOOLS) => ErrorKind::NoTools,
+        // Ollama and llama.cpp report a picture that the model cannot take as their own failure.
+        Some(500) if says(&["image"]) => ErrorKind::Rejected,
         Some(408 | 409 | 500..) => ErrorKind::Transient(None),
         None if !says(&OUR_FAULT) => ErrorKind::Transient(None),
         _ => ErrorKind::Rejected,

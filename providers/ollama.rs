@@ -157,7 +157,14 @@ fn body(request: &Request<'_>) -> Value {
     let mut messages = vec![json!(ChatMessage::system(request.system.into()))];
     for message in request.messages {
         match message {
-            Message::User(user) => messages.push(json!(ChatMessage::user(user.text.clone()))),
+            Message::User(user) => {
+                let images = user
+                    .images
+                    .iter()
+                    .map(|image| ollama_rs::generation::images::Image::from_base64(image.base64()));
+                messages
+                    .push(json!(images.fold(ChatMessage::user(user.text.clone()), ChatMessage::add_image)));
+            }
             Message::Assistant(reply) => {
                 messages.push(json!(assistant(reply)));
                 messages.extend(reply.exchanges.iter().map(|Exchange { call, output }| {

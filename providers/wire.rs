@@ -78,24 +78,31 @@ impl Endpoint {
         mut decoder: D,
         on_text: OnText<'_>,
     ) -> Result<Reply, ProviderError> {
-        let (mut events, mut reply) = (pin!(events), Reply::default());
-        while let Some(event) = self.in_time(events.next()).await? {
-            let (event, shown) = (event?, reply.text.len());
-            if let Some(error) = errors::in_event(&event) {
-                return Err(error);
+        let (mut events, mut reply, mut begun) = (pin!(events), Reply::default(), false);
+        let reading = async {
+            while let Some(event) = self.in_time(events.next()).await? {
+                let (event, shown) = (event?, reply.text.len());
+                errors::in_event(&event).map_or(Ok(()), Err)?;
+                begun = true;
+                decoder.event(&event, &mut reply)?;
+                reply.text.get(shown..).filter(|new| !new.is_empty()).into_iter().for_each(on_text);
+                if reply.text.len() + reply.calls.last().map_or(0, |call| call.arguments.len())
+                    > LARGEST_REPLY
+                {
+                    return Err(ProviderError::new(ErrorKind::Rejected, "the reply grew past 8 MiB"));
+                }
             }
-            decoder.event(&event, &mut reply)?;
-            reply.text.get(shown..).filter(|new| !new.is_empty()).into_iter().for_each(on_text);
-            if reply.text.len() + reply.calls.last().map_or(0, |call| call.arguments.len()) > LARGEST_REPLY {
-                return Err(ProviderError::new(ErrorKind::Rejected, "the reply grew past 8 MiB"));
-            }
-        }
-        match decoder.finish(&mut reply) {
-            true => Ok(reply),
-            false => Err(ProviderError::new(
-                ErrorKind::Transient(None),
-                "the stream was cut off before the reply ended",
-            )),
+            let cut_off = || {
+                ProviderError::new(
+                    ErrorKind::Transient(None),
+                    "the stream was cut off before the reply ended",
+                )
+            };
+            if decoder.finish(&mut reply) { Ok(()) } else { Err(cut_off()) }
+        };
+        match reading.await {
+            Ok(()) => Ok(reply),
+            Err(error) => Err(ProviderError { usage: begun.then_some(reply.usage), ..error }),
         }
     }
 }
@@ -137,5 +144,20 @@ pub(super) fn append(object: &mut serde_json::Map<String, Value>, key: &str, pie
     match object.get_mut(key) {
         Some(Value::String(text)) => text.push_str(piece),
         _ => _ = object.insert(key.into(), piece.into()),
+    }
+}
+
+/// A user message's content: plain text, or parts if it has pictures.
+#[cfg(any(feature = "openai", feature = "anthropic"))]
+pub(super) fn content(
+    user: &crate::history::UserMessage,
+    text_type: &str,
+    image: fn(&crate::history::Image) -> Value,
+) -> Value {
+    let text = serde_json::json!({"type": text_type, "text": user.text});
+    if user.images.is_empty() {
+        user.text.as_str().into()
+    } else {
+        user.images.iter().map(image).chain([text]).collect()
     }
 }

@@ -115,14 +115,21 @@ impl Builder {
         let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.fuse)?;
         let (skills, toolbox) = (Arc::new(Skills::new(self.skill_folders, self.vars)), Toolbox::default());
         self.tools.push(Arc::new(ActivateSkill::new(skills.clone())));
-        toolbox.set_tools(None, self.tools);
         #[cfg(feature = "mcp")]
-        let servers =
-            crate::mcp::Servers::new(self.servers, &toolbox, &self.secrets, within_data("mcp-data"));
+        let servers = crate::mcp::Servers::new(self.servers, &toolbox, &self.secrets, self.data.as_deref());
         let (reconfigure, settings) = watch::channel(Arc::new(self.settings));
         let (channels, secrets, workspaces) = (self.channels, self.secrets, within_data("workspaces"));
-        let engine =
-            Engine::new(Parts { store, signals, settings, channels, toolbox, skills, secrets, workspaces });
+        let engine = Engine::new(Parts {
+            store,
+            signals,
+            settings,
+            channels,
+            toolbox,
+            tools: self.tools,
+            skills,
+            secrets,
+            workspaces,
+        });
         Ok(Bot {
             engine,
             signals_due,
@@ -155,13 +162,18 @@ impl Bot {
 
     /// Serves until `shutdown` completes or every channel has ended, then lets running turns finish.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let stop_servers = tokio_util::sync::CancellationToken::new();
-        let engine = async {
-            let _then_stop = stop_servers.drop_guard_ref();
-            self.engine.run(self.signals_due, shutdown).await
-        };
+        let serving = self.engine.run(self.signals_due, shutdown);
         #[cfg(feature = "mcp")]
-        let engine = async { tokio::join!(engine, self.servers.run(&stop_servers)).0 };
-        Box::pin(engine).await
+        let serving = self.servers.during(serving);
+        Box::pin(serving).await
+    }
+
+    /// Runs the servers, and no channel, for as long as `work` takes.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn with_tools<T>(&self, work: impl AsyncFnOnce(&Arc<Engine>) -> T) -> T {
+        let working = work(&self.engine);
+        #[cfg(feature = "mcp")]
+        let working = self.servers.during(working);
+        working.await
     }
 }

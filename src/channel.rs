@@ -18,7 +18,7 @@ pub trait Channel: Send + Sync + 'static {
     fn profile(&self) -> Profile;
 
     /// Hands everything that arrives to `inbox`, until the future is dropped or no more can come.
-    /// After [`ListenError::Interrupted`] it is called again.
+    /// After an error that is not fatal, it is called again.
     async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError>;
 
     /// Posts one message, which already fits the profile.
@@ -44,7 +44,7 @@ pub trait Inbox: Send + Sync {
     /// Tells the operator of something that they should put right.
     fn warn(&self, warning: &str);
 
-    /// The commands to offer in the platform's menu.
+    /// The commands to offer in the platform's menu. It is empty until they are known.
     fn menu(&self) -> watch::Receiver<Vec<MenuItem>>;
 
     /// The conversations heard from most recently, each with its last message, for catching up after a gap.
@@ -264,6 +264,8 @@ pub enum Tone {
     Status,
     /// A remark by the runtime.
     Notice,
+    /// A running tool waits for the requester's next message.
+    Question,
     /// The request could not be carried out.
     Failure,
 }
@@ -292,6 +294,9 @@ pub enum ListenError {
     /// Trying again may help.
     #[error("{0}")]
     Interrupted(String),
+    /// The platform asks for a pause first.
+    #[error("rate limited")]
+    RateLimited(Duration),
     /// Only the operator can help; the text says how.
     #[error("{0}")]
     Fatal(String),

@@ -42,3 +42,17 @@ pub(crate) fn private_file() -> fs::OpenOptions {
     options.write(true).create(true).truncate(false);
     options
 }
+
+/// Replaces a file in one step, so that neither a reader nor a crash finds half of it. A new file is private.
+#[cfg(any(feature = "cli", feature = "mcp"))]
+pub(crate) fn write_atomically(path: &Path, content: &str) -> io::Result<()> {
+    // Through a link, as to a file kept with other dotfiles.
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    io::Write::write_all(&mut new, content.as_bytes())?;
+    new.as_file().sync_all()?;
+    new.persist(&path)?;
+    Ok(())
+}

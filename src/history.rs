@@ -2,6 +2,9 @@
 //!
 //! A call and its result are one value, so no history can hold one without the other.
 
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -21,7 +24,11 @@ pub enum Message {
 impl Message {
     /// A user message of plain text.
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User(UserMessage { text: text.into() })
+        Self::User(UserMessage { text: text.into(), images: Vec::new() })
+    }
+
+    pub(crate) fn images(&self) -> &[Image] {
+        if let Self::User(user) = self { &user.images } else { &[] }
     }
 }
 
@@ -31,6 +38,55 @@ impl Message {
 pub struct UserMessage {
     /// The words, with their time and speaker.
     pub text: String,
+    /// Pictures that go with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+/// A picture in a format and size that every provider takes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub(crate) id: u64,
+    media_type: String,
+    base64: Arc<str>,
+}
+
+impl Image {
+    /// The most that Anthropic takes, once it is encoded.
+    pub const MAX_BYTES: usize = 3_750_000;
+
+    /// None unless `bytes` are a PNG, JPEG, GIF or WebP of at most [`Self::MAX_BYTES`].
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        // By content, since providers refuse a picture whose declared type is wrong.
+        let kind = match bytes {
+            _ if bytes.len() > Self::MAX_BYTES => return None,
+            [0x89, b'P', b'N', b'G', ..] => "png",
+            [0xff, 0xd8, 0xff, ..] => "jpeg",
+            [b'G', b'I', b'F', b'8', ..] => "gif",
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+            _ => return None,
+        };
+        Some(Self {
+            id: fastrand::u64(..),
+            media_type: format!("image/{kind}"),
+            base64: BASE64_STANDARD.encode(bytes).into(),
+        })
+    }
+
+    /// Such as `image/png`.
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    /// Its bytes, encoded.
+    pub fn base64(&self) -> &str {
+        &self.base64
+    }
+
+    /// The picture as a `data:` address.
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
 }
 
 /// One reply of the model.
@@ -66,12 +122,26 @@ pub struct ToolCall {
     pub arguments: Arguments,
 }
 
+impl ToolCall {
+    /// A call that a person's command made, and no model.
+    pub(crate) fn typed(name: String, arguments: Arguments) -> Self {
+        Self { id: String::new(), name, arguments }
+    }
+
+    pub(crate) fn is_typed(&self) -> bool {
+        self.id.is_empty()
+    }
+}
+
 /// What a tool gives back.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// For the model to read.
     pub text: String,
+    /// Pictures for the model. A provider gets them in the user message that follows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// Whether the text reports a failure.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
@@ -80,11 +150,11 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// The result of a call that worked.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), failed: false }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// Why a call did not work.
     pub fn failure(text: impl Into<String>) -> Self {
-        Self { text: text.into(), failed: true }
+        Self { failed: true, ..Self::text(text) }
     }
 }

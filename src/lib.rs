@@ -29,7 +29,9 @@ mod files;
 mod id;
 #[cfg(feature = "tls")]
 mod net;
+mod process;
 mod schema;
+mod search;
 mod secrets;
 mod settings;
 mod skills;

@@ -7,16 +7,17 @@ use url::Url;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
+#[allow(deprecated, reason = "the other backend needs cmake and adds megabytes; serenity links ring anyway")]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// Trusts the public roots and the system's, so that both a bare container and a company's own CA work.
 /// Reading the system's takes milliseconds and memory, which a plain-HTTP address is spared.
 fn tls(url: &Url) -> ClientConfig {
     static TRUSTING: OnceLock<ClientConfig> = OnceLock::new();
     let config = |roots: RootCertStore| {
-        #[allow(
-            deprecated,
-            reason = "the other backend needs cmake and adds megabytes; serenity links ring anyway"
-        )]
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = ClientConfig::builder_with_provider(crypto().into());
         let builder =
             builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
         builder.with_root_certificates(roots).with_no_client_auth()

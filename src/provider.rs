@@ -115,12 +115,14 @@ pub struct ProviderError {
     pub kind: ErrorKind,
     /// For people to read.
     pub message: String,
+    /// Set if the model had begun to work, which is paid for.
+    pub usage: Option<Usage>,
 }
 
 impl ProviderError {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), usage: None }
     }
 }
 
@@ -138,6 +140,13 @@ pub enum ErrorKind {
     NoTools,
     /// The same request would fail again.
     Rejected,
+}
+
+impl ErrorKind {
+    /// Whether the same request may work later.
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::Transient(_) | Self::Stalled)
+    }
 }
 
 /// A model's full name, written `provider/model`.

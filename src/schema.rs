@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 const DEEPEST: usize = 12;
 /// References can multiply a small schema without end.
 const MOST_NODES: usize = 2000;
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 10] = [
     "type",
     "description",
     "enum",
@@ -16,7 +16,6 @@ const KEPT: [&str; 11] = [
     "minLength",
     "maxLength",
     "minItems",
-    "maxItems",
     "pattern",
 ];
 
@@ -66,9 +65,6 @@ impl<'a> Rewriter<'a> {
         if let Some(only) = node.get("const") {
             schema.insert("enum".into(), json!([only]));
         }
-        if let Some(Value::Array(values)) = schema.get_mut("enum") {
-            values.retain(|value| !value.is_null());
-        }
         if let Some(Value::Object(properties)) = node.get("properties") {
             let rewritten = properties
                 .iter()
@@ -85,6 +81,12 @@ impl<'a> Rewriter<'a> {
             }
         }
         self.absorb_combinations(node, &mut schema, depth);
+        settle_enum(&mut schema);
+        match schema.get("type").and_then(Value::as_str) {
+            Some("object") | None => {}
+            _ => schema
+                .retain(|key, _| !["properties", "required", "additionalProperties"].contains(&key.as_str())),
+        }
         if schema.get("type").is_some_and(|name| name == "array") {
             schema.entry("items").or_insert(json!({}));
         }
@@ -117,6 +119,21 @@ impl<'a> Rewriter<'a> {
         } else if let Some(only) = alternatives.pop() {
             merge(schema, only);
         }
+    }
+}
+
+/// Gemini takes only lists of words. Other values are named in the description.
+fn settle_enum(schema: &mut Schema) {
+    let Some(Value::Array(mut values)) = schema.shift_remove("enum") else { return };
+    values.retain(|value| !value.is_null());
+    if values.iter().all(Value::is_string) {
+        schema.insert("type".into(), "string".into());
+    }
+    if !values.is_empty() && values.iter().all(|value| value.as_str().is_some_and(|word| !word.is_empty())) {
+        schema.insert("enum".into(), values.into());
+    } else {
+        let about = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+        schema.insert("description".into(), format!("{about} One of {}.", json!(values)).trim_start().into());
     }
 }
 
@@ -158,14 +175,15 @@ mod tests {
                 "title": {"$ref": "#/$defs/Node", "description": "A chain"},
             },
             "required": ["list", "ghost"],
-            "oneOf": [{"properties": {"a": {"const": 1}}, "required": ["a"]}, {"properties": {"b": true}}],
+            "oneOf": [{"properties": {"a": {"const": 1}}, "required": ["a"]}, {"properties": {"b": true, "c": {"const": "x", "required": ["y"]}}}],
         });
         let expected = json!({"type": "object", "required": ["list"], "properties": {
             "list": {"type": "array", "items": {}},
             "maybe": {"type": "integer"},
             "either": {"type": "string"},
             "title": {"type": "object", "description": "A chain", "properties": {"next": {"type": "object"}}},
-            "a": {"enum": [1]},
+            "a": {"description": "One of [1]."},
+            "c": {"type": "string", "enum": ["x"]},
             "b": {},
         }});
         assert_eq!(portable(&original), expected);

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, cmp::Reverse, sync::Arc};
 
 use parking_lot::RwLock;
-use serde_json::Value;
 use url::Url;
 
 /// Shorter values, such as the `none` that local servers take for a key, would blank out ordinary words.
@@ -34,7 +33,7 @@ impl Secrets {
     pub fn add_named(&self, name: &str, value: &str) {
         if let Some(url) = Url::parse(value).ok().filter(Url::has_host) {
             self.add_in_url(&url);
-        } else if names_a_secret(name) && !std::path::Path::new(value).exists() {
+        } else if names_a_secret(name) && !is_ordinary(value) {
             self.add(value.strip_prefix("Bearer ").unwrap_or(value));
         }
     }
@@ -55,24 +54,27 @@ impl Secrets {
         text
     }
 
-    pub(crate) fn redact_in(&self, text: &mut String) {
-        *text = self.redact(std::mem::take(text)).into_owned();
+    pub(crate) fn is_in(&self, text: &str) -> bool {
+        matches!(self.redact(text), Cow::Owned(_))
     }
 
-    pub(crate) fn redact_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.redact_in(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(members) => members.values_mut().for_each(|member| self.redact_json(member)),
-            _ => {}
-        }
+    pub(crate) fn redact_in(&self, text: &mut String) {
+        *text = self.redact(std::mem::take(text)).into_owned();
     }
 }
 
 pub(crate) fn names_a_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "COOKIE"];
+    const ANYWHERE: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "COOKIE"];
     let name = name.to_ascii_uppercase();
-    name.ends_with("_PAT") || name.split(['_', '-']).any(|word| ENDINGS.iter().any(|end| word.ends_with(end)))
+    name.ends_with("KEY")
+        || name.ends_with("_PAT")
+        || name.split(['_', '-']).any(|word| ANYWHERE.iter().any(|end| word.ends_with(end)))
+}
+
+/// A path, or a plain word or number such as `POSTGRES_PASSWORD=postgres`, whose removal would garble other text.
+fn is_ordinary(value: &str) -> bool {
+    let plain = value.chars().all(|c| c.is_ascii_lowercase()) || value.chars().all(|c| c.is_ascii_digit());
+    (plain && value.len() <= 10) || std::path::Path::new(value).exists()
 }
 
 #[cfg(test)]
@@ -85,6 +87,8 @@ mod tests {
         secrets.add("12345678");
         secrets.add("12345678:abcdef\n");
         secrets.add("none");
+        secrets.add_named("POSTGRES_PASSWORD", "postgres");
+        assert_eq!(secrets.redact("psql -U postgres"), "psql -U postgres");
         secrets.add_named("Authorization", "Bearer from-a-header");
         secrets.add_named("MAX_TOKENS", "100000000");
         assert_eq!(

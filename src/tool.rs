@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 pub use crate::history::{Arguments, ToolOutput};
-use crate::{ConversationId, UserId, settings::Agent};
+use crate::{ConversationId, UserId, settings::Agent, text::RichText};
 
 /// Something that the model can do.
 #[async_trait]
@@ -38,12 +38,36 @@ pub struct ToolSpec {
     pub parameters: Value,
     /// What is at stake when it runs.
     pub risk: Risk,
+    pub(crate) exposure: Exposure,
+}
+
+/// How the model learns of a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exposure {
+    /// It is in the prompt, as far as there is room.
+    Listed,
+    /// Only by `find_tools`.
+    OnDemand,
+    /// Every server's is offered under this one name, with a `server` argument.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    Shared(&'static str),
 }
 
 impl ToolSpec {
     /// A spec from its parts.
     pub fn new(name: &str, description: &str, parameters: Value, risk: Risk) -> Self {
-        Self { name: name.into(), description: description.into(), parameters, risk }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+            risk,
+            exposure: Exposure::Listed,
+        }
+    }
+
+    /// Keeps a rarely used tool out of the prompt. The model finds it with `find_tools`.
+    pub fn on_demand(self) -> Self {
+        Self { exposure: Exposure::OnDemand, ..self }
     }
 }
 
@@ -111,7 +135,15 @@ pub struct ToolContext {
     pub(crate) requester: UserId,
     pub(crate) agent: Arc<Agent>,
     pub(crate) workspace: Option<PathBuf>,
-    pub(crate) progress: Arc<dyn Fn(&str) + Send + Sync>,
+    pub(crate) host: Arc<dyn Host>,
+}
+
+/// The person's end of a running call.
+#[async_trait]
+pub(crate) trait Host: Send + Sync {
+    fn progress(&self, line: &str);
+
+    async fn ask(&self, question: RichText) -> Option<String>;
 }
 
 impl ToolContext {
@@ -134,6 +166,11 @@ impl ToolContext {
 
     /// Shows in the chat how far the call has come.
     pub fn progress(&self, line: &str) {
-        (self.progress)(line);
+        self.host.progress(line);
+    }
+
+    /// Asks the requester, and gives their next message. None if they do not answer within ten minutes.
+    pub async fn ask(&self, question: impl Into<RichText>) -> Option<String> {
+        self.host.ask(question.into()).await
     }
 }

@@ -3,14 +3,20 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{id::stable_hash, settings::Agent, tool::Tool};
+use crate::{
+    id::stable_hash,
+    search::Index,
+    settings::Agent,
+    tool::{Exposure, Tool},
+};
 
+pub(crate) const GET_PROMPT: &str = "mcp_get_prompt";
 /// What every provider accepts.
 const LONGEST_NAME: usize = 64;
 
@@ -47,6 +53,11 @@ impl Listed {
     pub fn within_reach(&self, agent: &Agent) -> bool {
         self.id.server.as_deref().is_none_or(|server| agent.reaches(server))
     }
+
+    /// The name that the model calls it by.
+    pub fn called(&self) -> &str {
+        if let Exposure::Shared(name) = self.tool.spec().exposure { name } else { &self.name }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,10 +73,35 @@ pub(crate) enum ServerState {
 pub(crate) struct Catalog {
     /// Sorted by name.
     pub tools: Vec<Listed>,
+    pub servers: BTreeMap<String, Arc<Offering>>,
+    index: OnceLock<Index>,
+}
+
+/// What a server offers beside its tools.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Offering {
+    pub about: String,
+    pub prompts: Vec<Prompt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct Prompt {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub arguments: Vec<PromptArgument>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct PromptArgument {
+    pub name: String,
+    #[serde(default)]
+    pub required: bool,
 }
 
 impl Catalog {
-    fn new(tools: Vec<(ToolId, Arc<dyn Tool>)>) -> Self {
+    fn new(tools: Vec<(ToolId, Arc<dyn Tool>)>, servers: BTreeMap<String, Arc<Offering>>) -> Self {
         let names: Vec<String> = tools.iter().map(|(id, _)| legal_name(&id.to_string())).collect();
         let mut uses = HashMap::<String, usize>::new();
         names.iter().for_each(|name| *uses.entry(name.clone()).or_default() += 1);
@@ -80,11 +116,26 @@ impl Catalog {
         let mut tools: Vec<Listed> = listed.collect();
         tools.sort_by(|a, b| a.name.cmp(&b.name));
         tools.dedup_by(|a, b| a.name == b.name);
-        Self { tools }
+        Self { tools, servers, index: OnceLock::new() }
     }
 
     pub fn named(&self, name: &str) -> Option<&Listed> {
         self.tools.get(self.tools.binary_search_by(|listed| listed.name.as_str().cmp(name)).ok()?)
+    }
+
+    /// One server's share of a name that all servers' tools go by.
+    pub fn shared(&self, name: &str, server: &str) -> Option<&Listed> {
+        self.tools.iter().find(|listed| {
+            listed.id.server.as_deref() == Some(server) && listed.called() == name && listed.name != name
+        })
+    }
+
+    /// Best first. The index is built by the first search.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &Listed> {
+        let index = self.index.get_or_init(|| {
+            Index::new(self.tools.iter().map(|it| (it.name.as_str(), it.tool.spec().description.as_str())))
+        });
+        index.search(query).filter_map(|position| self.tools.get(position))
     }
 
     pub fn get(&self, id: &ToolId) -> Option<&Listed> {
@@ -101,8 +152,17 @@ pub(crate) struct Toolbox {
 }
 
 impl Toolbox {
+    pub fn with(self, built_in: Vec<Arc<dyn Tool>>) -> Self {
+        self.set_tools(None, built_in);
+        self
+    }
+
     pub fn catalog(&self) -> Arc<Catalog> {
         self.catalog.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Catalog>> {
+        self.catalog.subscribe()
     }
 
     pub fn servers(&self) -> BTreeMap<String, ServerState> {
@@ -110,7 +170,8 @@ impl Toolbox {
     }
 
     /// Replaces the tools of one server, or the built-in ones.
-    pub fn set_tools(&self, server: Option<&str>, tools: Vec<Arc<dyn Tool>>) {
+    pub fn set_tools(&self, server: Option<(&str, Offering)>, tools: Vec<Arc<dyn Tool>>) {
+        let (server, offering) = server.unzip();
         self.catalog.send_modify(|catalog| {
             let others = catalog.tools.iter().filter(|listed| listed.id.server.as_deref() != server);
             let kept = others.map(|listed| (listed.id.clone(), listed.tool.clone()));
@@ -118,8 +179,12 @@ impl Toolbox {
                 server: server.map(Into::into),
                 name: tool.spec().name.clone(),
             };
-            *catalog =
-                Arc::new(Catalog::new(kept.chain(tools.into_iter().map(|tool| (id(&tool), tool))).collect()));
+            let mut servers = catalog.servers.clone();
+            servers.extend(server.map(Into::into).zip(offering.map(Arc::new)));
+            *catalog = Arc::new(Catalog::new(
+                kept.chain(tools.into_iter().map(|tool| (id(&tool), tool))).collect(),
+                servers,
+            ));
         });
     }
 

@@ -1,17 +1,6 @@
-//! Environment variables: those that configs refer to, and the few that child processes get.
+//! The variables that configs refer to.
 
-use std::{collections::BTreeMap, ffi::OsString};
-
-/// What programs need to find their files, their locale and the network. None of it is a credential of ours.
-const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM TZ TMPDIR LANG LC_ALL LC_CTYPE \
-    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG \
-    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
-    SYSTEMROOT SYSTEMDRIVE COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA PROGRAMFILES HOMEDRIVE HOMEPATH";
-
-/// The environment that a shell command or a server starts with.
-pub(crate) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os().filter(|(name, _)| INHERITED.split(' ').any(|kept| name.eq_ignore_ascii_case(kept)))
-}
+use std::collections::BTreeMap;
 
 /// The process's variables, over those of a `.env` file. An empty one counts as unset.
 #[derive(Clone, Default)]

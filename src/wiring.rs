@@ -16,24 +16,28 @@ use crate::{
 };
 
 /// A bot with everything but its channels.
-pub(crate) async fn builder(loaded: &Loaded) -> Result<Builder> {
+pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let shell = Bash::new(Duration::from_secs(loaded.config.limits.shell_secs));
     let mut builder = Bot::builder().data(loaded.home.path()).skills(loaded.home.skills()).tool(shell);
     (builder.settings, builder.secrets, builder.vars) =
-        (settings(loaded).await?, loaded.secrets.clone(), loaded.vars.clone());
+        (settings, loaded.secrets.clone(), loaded.vars.clone());
     #[cfg(feature = "mcp")]
-    for entry in mcp_entries(loaded).into_iter().filter(crate::mcp::Entry::is_enabled) {
-        builder.servers.push((entry.name.clone(), entry.resolve(&loaded.vars, loaded.home.path())));
+    {
+        let (entries, problems) = mcp_entries(loaded);
+        problems.iter().for_each(|problem| tracing::error!("{problem}"));
+        let enabled = entries.iter().filter(|entry| entry.is_enabled());
+        builder.servers.extend(
+            enabled.map(|entry| (entry.name.clone(), entry.resolve(&loaded.vars, loaded.home.path()))),
+        );
     }
-    Ok(builder)
+    builder
 }
 
+/// The servers, and what is wrong with the files that could not be read.
 #[cfg(feature = "mcp")]
-pub(crate) fn mcp_entries(loaded: &Loaded) -> Vec<crate::mcp::Entry> {
+pub(crate) fn mcp_entries(loaded: &Loaded) -> (Vec<crate::mcp::Entry>, Vec<String>) {
     let inline = crate::mcp::Entry::all_in(&serde_json::json!(loaded.config.mcp), &loaded.home.config_file());
-    let (entries, problems) = crate::mcp::read_all(loaded.home.path(), inline.unwrap_or_default());
-    problems.iter().for_each(|problem| tracing::error!("{problem}"));
-    entries
+    crate::mcp::read_all(Vec::new(), loaded.home.path(), inline.unwrap_or_default())
 }
 
 /// All that can change while the bot runs.

@@ -49,7 +49,7 @@ async fn the_first_owner_pairs_with_the_printed_code(mut rig: Rig) {
     rig.chat.ask(STRANGER, &format!("/pair {code}"), "no tries left").await;
     rig.chat.pick(OWNER, "pair", &code.to_uppercase());
     rig.chat.expect(OWNER, "You are now the owner").await;
-    rig.chat.ask(MEMBER, &format!("/pair {code}"), "already has an owner").await;
+    rig.chat.ask(MEMBER, &format!("/pair {code}"), "do not have access").await;
     rig.restart().await;
     rig.ping(OWNER).await;
     assert!(!rig.log.get().contains("/pair"));
@@ -150,9 +150,7 @@ async fn child_processes_get_a_minimal_environment_and_a_folder_of_their_own() {
     rig.configure("tools.allow = ['bash']", "");
     let mut entry = rig.notes.entry("");
     entry["env"]["OWN"] = "${GREETING}".into();
-    rig.servers(json!({"notes": entry}));
-    rig.start().await;
-    rig.logged("notes: connected").await;
+    rig.start_with_server(entry).await;
     rig.chat.ask(OWNER, r#"call mcp_notes_environment {} and call bash {"command": "env"}"#, "got:").await;
     let asked = rig.model.last();
     let [server, shell] = asked.results()[..] else { panic!() };

@@ -98,7 +98,7 @@ async fn a_request_outlives_a_restart(mut rig: Rig) {
     rig.start_with_notes().await;
     rig.chat.say(OWNER, &write("plan"));
     let card = rig.chat.card(OWNER, "plan").await;
-    rig.restart().await;
+    rig.crash().await;
     rig.chat.press(OWNER, &card, "Approve");
     rig.chat.expect(OWNER, "got: write of plan done").await;
     assert_eq!((rig.notes.effects().len(), rig.model.count()), (1, 2));
@@ -233,11 +233,51 @@ async fn the_shell_asks_and_is_bounded_in_time_and_output() {
     let flood = run("yes 漢字🦀 | head -n 900000", "bytes left out").await;
     assert!(flood.len() < 34_000 && !flood.contains('\u{fffd}'));
     run(
-        &format!("exec 3<>/dev/tcp/127.0.0.1/{}; echo begun; sleep 600 & sleep 600", rig.notes.port),
+        &format!(
+            "exec 3<>/dev/tcp/127.0.0.1/{}; echo begun; sleep 600 & timeout 600 sleep 600; true",
+            rig.notes.port
+        ),
         "begun\n\n[ended after 2 s]",
     )
     .await;
     rig.notes
         .until("the end of the whole group", |activity| activity.started == 1 && activity.alive == 0)
         .await;
+}
+
+#[tokio::test]
+async fn a_call_does_not_overtake_one_that_waits() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("tools.allow = ['mcp_notes_write']", "");
+    rig.start_with_notes().await;
+    rig.chat.say(
+        OWNER,
+        &format!(
+            r#"call bash {{"command": "echo first >/dev/tcp/127.0.0.1/{}"}} and {}"#,
+            rig.notes.port,
+            write("second")
+        ),
+    );
+    let card = rig.chat.card(OWNER, "first").await;
+    rig.chat.ask(OWNER, "/status", "awaiting approval: 1").await;
+    assert_eq!(rig.notes.effects(), [""; 0]);
+    rig.chat.press(OWNER, &card, "Approve");
+    rig.chat.expect(OWNER, "write of second done").await;
+}
+
+#[tokio::test]
+async fn stop_withdraws_an_earlier_turns_request_and_spares_an_approved_one() {
+    let mut rig = Rig::telegram().await;
+    rig.start_with_notes().await;
+    rig.chat.say(OWNER, &format!("{} and {}", write("withdrawn"), write("approved")));
+    let (withdrawn, approved) =
+        (rig.chat.card(OWNER, "withdrawn").await, rig.chat.card(OWNER, "approved").await);
+    rig.model.next([Answer::Held(0, Say::text("never"))]);
+    rig.chat.say(OWNER, "moving on");
+    rig.model.request(2).await;
+    rig.chat.press(OWNER, &approved, "Approve");
+    rig.chat.ask(OWNER, "/stop", "write of approved done").await;
+    rig.chat.press(OWNER, &withdrawn, "Approve");
+    rig.chat.alert("Withdrawn").await;
+    assert!(rig.notes.effects() == ["write approved"] && rig.model.last().raw.contains("was withdrawn"));
 }

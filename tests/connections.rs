@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     fakes::chat::{Chat, Fault, Platform, Said},
-    rig::{OWNER, Rig, channel_table},
+    rig::{OWNER, Rig, STRANGER, channel_table},
 };
 
 on_both_platforms! {
@@ -110,4 +110,36 @@ async fn what_was_said_during_a_gap_in_the_gateway_is_caught_up_in_order() {
         prompt.find("talk 130").unwrap() < prompt.find("talk 149").unwrap() && !prompt.contains("talk 129")
     );
     assert_eq!((rig.model.count(), rig.chat.board.get().gateway.refused_resumes), (2, 1));
+}
+
+#[tokio::test]
+async fn catching_up_neither_repeats_what_was_refused_nor_spends_itself_on_what_was_ignored() {
+    let mut rig = Rig::discord().await;
+    rig.edit_config("allow_chats", "#");
+    rig.start().await;
+    let group = rig.chat.group();
+    rig.chat.mention(STRANGER, "refused");
+    (0..520).for_each(|_| rig.chat.write(rig.chat.in_group(OWNER, "talk")));
+    rig.chat.ask(OWNER, "/admit 99", "Admitted").await;
+    rig.kill().await;
+    rig.chat.mention(STRANGER, "missed");
+    rig.start().await;
+    rig.chat.expect(group, "re: missed").await;
+    assert!(!rig.model.last().raw.contains("refused"));
+}
+
+#[tokio::test]
+async fn a_failing_server_in_front_of_telegram_only_delays() {
+    let mut rig = Rig::telegram().await;
+    let pause = rig.chat.rate_limit(2);
+    rig.chat.board.change(|board| board.poll_faults.push_back(pause));
+    rig.start().await;
+    rig.logged("rate limited; trying again in 2.0s").await;
+    // teloxide sleeps for ten seconds on a real 5xx status, and hands on only the body.
+    let page = json!("<html><title>503 Service Temporarily Unavailable</title></html>");
+    rig.chat.fail_sends(
+        [json!({"ok": false, "description": "Service Temporarily Unavailable"}), page.clone(), page]
+            .map(|body| Fault::Status(200, body)),
+    );
+    assert_eq!(rig.chat.ask(OWNER, "hello", "re:").await.text, "re: hello");
 }

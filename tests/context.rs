@@ -108,3 +108,20 @@ async fn a_server_that_drops_input_silently_is_found_out() {
     rig.ping(OWNER).await;
     assert!(rig.model.last().raw.len() < 4096 * 4);
 }
+
+#[tokio::test]
+async fn neither_an_outage_nor_a_small_fallback_shrinks_the_conversation() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("fallback = ['my-ollama/small']", "");
+    rig.start().await;
+    for turn in 0..10 {
+        rig.chat.ask(OWNER, &format!("{}\nfact {turn}", "word ".repeat(1000)), "re: fact").await;
+    }
+    rig.model.next(vec![Answer::refusal(503, "down"); 6]);
+    rig.chat.ask(OWNER, "all are down", "small failed").await;
+    rig.model.next(vec![Answer::refusal(503, "down"); 2]);
+    rig.ping(OWNER).await;
+    assert!(rig.model.last().raw.contains("Summary of"));
+    rig.ping(OWNER).await;
+    assert!((0..10).all(|turn| rig.model.last().raw.contains(&format!("re: fact {turn}"))));
+}

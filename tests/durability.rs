@@ -71,7 +71,7 @@ async fn a_rate_limit_is_waited_out_across_a_restart(mut rig: Rig) {
     rig.chat.say(OWNER, "write");
     rig.logged("delayed by 3.0s").await;
     rig.chat.ask(MEMBER, "/status", "Portunus").await;
-    rig.restart().await;
+    rig.crash().await;
     rig.chat.expect(OWNER, "three").await;
     assert_eq!(rig.chat.transcript(OWNER).replace(&filler, ""), "one \ntwo \nthree ");
     let sends = rig.chat.board.get().sends.clone();
@@ -95,7 +95,7 @@ async fn a_call_that_had_started_is_reported_and_never_rerun(mut rig: Rig) {
     rig.start_with_notes().await;
     rig.chat.say(OWNER, r#"call mcp_notes_write {"name": "a"} and call mcp_notes_slow {"name": "b"} and call mcp_notes_write {"name": "c"}"#);
     rig.notes.until("the slow call", |activity| activity.effects.len() == 2).await;
-    rig.restart().await;
+    rig.crash().await;
     rig.chat.expect(OWNER, "outcome unknown. It will not be run again").await;
     let answer = rig.chat.expect(OWNER, "got: write of a done | Outcome unknown").await;
     assert!(answer.text.ends_with("write of c done"));
@@ -147,7 +147,7 @@ async fn a_stored_result_is_reused_when_the_model_fails_after_it() {
     rig.model.next([Answer::Obey, Answer::refusal(500, "oops"), Answer::Held(0, Say::text("never"))]);
     rig.chat.say(OWNER, r#"call mcp_notes_write {"name": "once"}"#);
     rig.model.request(3).await;
-    rig.restart().await;
+    rig.crash().await;
     rig.chat.expect(OWNER, "got: write of once done").await;
     assert_eq!(rig.notes.effects(), ["write once"]);
 }
@@ -156,15 +156,15 @@ async fn a_stored_result_is_reused_when_the_model_fails_after_it() {
 async fn a_message_that_keeps_killing_the_bot_is_set_aside() {
     let mut rig = Rig::telegram().await;
     rig.start().await;
-    rig.model.next(vec![Answer::Held(0, Say::text("never")); 4]);
+    rig.model.next(vec![Answer::Held(0, Say::text("never")); 5]);
     rig.chat.say(OWNER, "poison");
-    for attempt in 1..=4 {
+    for attempt in 1..=5 {
         rig.model.request(attempt).await;
-        rig.restart().await;
+        rig.crash().await;
     }
     rig.chat.expect(OWNER, "Sorry").await;
     rig.ping(OWNER).await;
-    assert!(rig.model.count() == 5 && !rig.model.last().raw.contains("poison"));
+    assert!(rig.model.count() == 6 && !rig.model.last().raw.contains("poison"));
 }
 
 #[tokio::test]
@@ -235,7 +235,7 @@ async fn a_full_disk_confirms_nothing_that_was_not_stored() {
     users.clone().for_each(|user| rig.chat.say(user, &format!("{user} {}", "x".repeat(20_000))));
     rig.logged("telegram: the store is unavailable").await;
     assert!(!rig.chat.board.get().pending.is_empty());
-    rig.restart().await;
+    rig.crash().await;
     for user in users {
         rig.chat.expect(user, &format!("re: {user}")).await;
     }

@@ -76,3 +76,77 @@ async fn the_real_filesystem_server_reads_at_once_and_writes_after_approval() {
     rig.chat.expect(OWNER, "got: Successfully wrote").await;
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "the new plan");
 }
+
+/// Starts a server of this test's own on a free port, and waits until it listens.
+async fn everything_over_http(host: &mut Rig, transport: &str) -> u16 {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    host.spawn(
+        host.command(&(variable("LIVE_NPM_BIN") + "/mcp-server-everything"))
+            .arg(transport)
+            .env("PORT", port.to_string()),
+    );
+    host.logged(&format!("port {port}")).await;
+    port
+}
+
+#[tokio::test]
+#[ignore = "needs the real everything server"]
+async fn the_everything_server_works_over_each_transport() {
+    let (mut streamable, mut legacy) = (Rig::telegram().await, Rig::telegram().await);
+    let sse = format!("http://127.0.0.1:{}/sse", everything_over_http(&mut legacy, "sse").await);
+    let entries = [
+        json!({"command": variable("LIVE_NPM_BIN") + "/mcp-server-everything"}),
+        json!({"url": format!("http://127.0.0.1:{}/mcp", everything_over_http(&mut streamable, "streamableHttp").await)}),
+        json!({"type": "sse", "url": sse}),
+        json!({"url": sse}),
+    ];
+    for entry in entries {
+        let mut rig = Rig::telegram().await;
+        rig.configure("tools.allow = ['mcp_*']", "");
+        rig.start_with_server(entry).await;
+        let (chat, call) = (&rig.chat, |tool: &str, arguments| format!("call mcp_notes_{tool} {arguments}"));
+        chat.ask(OWNER, &call("echo", json!({"message": "漢字🦀"})), "Echo: 漢字🦀").await;
+        chat.ask(OWNER, &call("get-sum", json!({"a": "one"})), "do not fit the schema").await;
+        chat.ask(OWNER, &call("get-structured-content", json!({"location": "Chicago"})), "temperature").await;
+        chat.ask(OWNER, &call("get-tiny-image", json!({})), "re: ").await;
+        assert!(rig.model.last().raw.contains("data:image/png;base64,iVBOR"));
+        chat.ask(OWNER, r#"call mcp_read_resource {"server": "notes"}"#, "demo://resource").await;
+        chat.ask(
+            OWNER,
+            r#"call mcp_read_resource {"server": "notes", "uri": "demo://resource/dynamic/text/1"}"#,
+            "got: Resource 1",
+        )
+        .await;
+        chat.ask(OWNER, "/notes_args_prompt Paris", "weather in Paris").await;
+        chat.say(OWNER, &call("trigger-long-running-operation", json!({"duration": 4, "steps": 8})));
+        let done = chat.expect(OWNER, "operation completed").await;
+        assert!(
+            done.earlier_texts.iter().any(|line| line.starts_with("⚙ notes: ") && line.contains('%')),
+            "{done:?}"
+        );
+        chat.say(OWNER, &call("trigger-elicitation-request", json!({})));
+        chat.expect(OWNER, "The server notes asks").await;
+        chat.ask(OWNER, "Ada", "skips the rest").await;
+        chat.say(OWNER, "done");
+        chat.expect(OWNER, "Name: Ada").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs uv"]
+async fn a_python_server_starts_through_uv_in_either_revision() {
+    for revision in ["2025-06-18", "2026-07-28"] {
+        let mut rig = Rig::telegram().await;
+        let script = rig.write("server.py", include_str!("fixtures/fastmcp_server.py"));
+        let env = json!({"UV_CACHE_DIR": variable("UV_CACHE_DIR"), "UV_OFFLINE": "1"});
+        rig.start_with_server(
+            json!({"command": "uv", "args": ["run", script], "env": env, "protocolVersion": revision}),
+        )
+        .await;
+        rig.chat.ask(OWNER, "call mcp_notes_revision {}", &format!("got: {revision}")).await;
+        rig.chat.say(OWNER, r#"call mcp_notes_add {"numbers": [{"value": 40}, {"value": 2}]}"#);
+        rig.chat.press(OWNER, &rig.chat.card(OWNER, "mcp_notes_add").await, "Approve");
+        rig.chat.expect(OWNER, "got: 42").await;
+        assert!(!rig.model.last().raw.contains("$ref"));
+    }
+}

@@ -32,6 +32,8 @@ mod durability;
 mod layout;
 mod live;
 mod mcp;
+mod mcp_config;
+mod mcp_features;
 mod models;
 mod protocols;
 mod skills;

@@ -180,3 +180,23 @@ async fn usage_is_counted_priced_and_stopped_by_budgets() {
     assert!(rig.run(&["usage"]).await.stdout.contains("telegram 11"));
     assert_eq!(rig.model.count(), 3);
 }
+
+#[tokio::test]
+async fn a_call_that_is_stopped_or_fails_halfway_still_counts() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    let filtered = Protocol::Chat.frames(&Say::text("half"), 5000).concat().replace("stop", "content_filter");
+    rig.model.next([
+        Answer::Trickle(filtered),
+        Answer::refusal(400, "never begun"),
+        Answer::Held(1, Say::text("never")),
+    ]);
+    rig.chat.ask(OWNER, "one", "filter stopped").await;
+    rig.chat.ask(OWNER, "two", "never begun").await;
+    assert_eq!(rig.json(&["usage"]).await[0]["input"], 5000);
+    rig.chat.say(MEMBER, "three");
+    rig.model.request(3).await;
+    rig.chat.ask(MEMBER, "/stop", "Stopped").await;
+    rig.stop().await;
+    assert!(rig.json(&["usage"]).await[1]["input"].as_u64() > Some(100));
+}

@@ -129,7 +129,11 @@ impl Rig {
     }
 
     pub async fn start_with_notes(&mut self) {
-        self.servers(json!({"notes": self.notes.entry("")}));
+        self.start_with_server(self.notes.entry("")).await;
+    }
+
+    pub async fn start_with_server(&mut self, entry: Value) {
+        self.servers(json!({"notes": entry}));
         self.start().await;
         self.logged("notes: connected").await;
     }
@@ -175,8 +179,13 @@ impl Rig {
         self.process.take().unwrap().kill().await.unwrap();
     }
 
-    pub async fn restart(&mut self) {
+    pub async fn crash(&mut self) {
         self.kill().await;
+        self.start().await;
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop().await;
         self.start().await;
     }
 

@@ -65,6 +65,14 @@ async fn with_no_channel_start_opens_a_chat_that_streams_stops_and_asks() {
     answer(&mut rig, "> ", "call bash {\"command\": \"echo $((6 * 7))\"}\r").await;
     answer(&mut rig, "[y] Approve", "y\r").await;
     rig.logged("got: 42").await;
+    // A yes that is typed before the card comes is no answer to it.
+    rig.model.next([Answer::Held(1, Say::text("Thinking").call("a", "bash", r#"{"command": "true"}"#))]);
+    answer(&mut rig, "> ", "go\r").await;
+    answer(&mut rig, "Thinking", "y\r").await;
+    rig.logged("y").await;
+    rig.model.release();
+    answer(&mut rig, "[y] Approve", "n\r").await;
+    rig.logged("an owner denied it").await;
     answer(&mut rig, "> ", "\u{4}").await;
     assert!(rig.exit().await.success());
 }

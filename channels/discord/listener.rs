@@ -27,6 +27,7 @@ use crate::{
 
 const CATCH_UP_CONVERSATIONS: u32 = 200;
 const CATCH_UP_PAGES: usize = 5;
+const CATCH_UP_RETRY: Duration = Duration::from_secs(10);
 const PAGE: usize = 100;
 const SERVERS_SEARCHED_FOR_ROLES: usize = 10;
 const ROLES_KEPT_FOR: Duration = Duration::from_secs(60);
@@ -147,13 +148,20 @@ impl Session {
         &self,
         mut queue: mpsc::UnboundedReceiver<Option<Box<sdk::Message>>>,
     ) -> Result<(), ListenError> {
-        let mut behind: Vec<(Address, MessageId)> = Vec::new();
+        let (mut behind, mut failed) = (Vec::<(Address, MessageId)>::new(), Vec::new());
         loop {
             if let Some((at, last)) = behind.pop_if(|_| queue.is_empty()) {
-                self.catch_up(at, last).await?;
+                failed.extend(self.catch_up(at, last).await);
                 continue;
             }
-            let Some(message) = queue.recv().await.flatten() else {
+            let next = tokio::select! {
+                next = queue.recv() => next.flatten(),
+                () = tokio::time::sleep(CATCH_UP_RETRY), if !failed.is_empty() => {
+                    behind.append(&mut failed);
+                    continue;
+                }
+            };
+            let Some(message) = next else {
                 behind = self.inbox.recent(CATCH_UP_CONVERSATIONS).await?.into_iter().rev().collect();
                 continue;
             };
@@ -168,13 +176,14 @@ impl Session {
                 found => found.map_err(interrupted)?,
             };
             if let Some(position) = behind.iter().position(|(missed, _)| *missed == at) {
-                self.catch_up(at, behind.remove(position).1).await?;
+                failed.extend(self.catch_up(at, behind.remove(position).1).await);
             }
             self.take(&message, at).await;
         }
     }
 
-    async fn catch_up(&self, at: Address, mut last: MessageId) -> Result<(), ListenError> {
+    /// Gives how far it came if it should be tried again later.
+    async fn catch_up(&self, at: Address, mut last: MessageId) -> Option<(Address, MessageId)> {
         for _ in 0..CATCH_UP_PAGES {
             let page = patiently(|| async {
                 let route = Route::ChannelMessages { channel_id: self.rest.channel_of(at).await? };
@@ -183,11 +192,12 @@ impl Session {
             });
             let page = match page.await {
                 Ok(Value::Array(page)) => page,
-                Err(
-                    error @ (SendError::Unreachable(_) | SendError::Uncertain(_) | SendError::RateLimited(_)),
-                ) => return Err(interrupted(error)),
                 // The channel is gone, or the bot may no longer read it.
-                _ => return Ok(()),
+                Ok(_) | Err(SendError::Refused(_)) => return None,
+                Err(error) => {
+                    tracing::warn!("discord: could not catch up on {}: {error}", at.chat);
+                    return Some((at, last));
+                }
             };
             let full = page.len() == PAGE;
             let mut messages: Vec<sdk::Message> =
@@ -198,7 +208,7 @@ impl Session {
                 self.take(message, at).await;
             }
             if !full {
-                return Ok(());
+                return None;
             }
         }
         tracing::warn!(
@@ -206,7 +216,7 @@ impl Session {
             CATCH_UP_PAGES * PAGE,
             at.chat
         );
-        Ok(())
+        None
     }
 
     async fn take(&self, message: &sdk::Message, at: Address) {
@@ -397,6 +407,7 @@ impl Session {
             json!({"name": name, "description": description, "options": Vec::from_iter(input)})
         };
         let mut menu = self.inbox.menu();
+        _ = menu.wait_for(|items| !items.is_empty()).await;
         loop {
             let commands: Value = menu.borrow_and_update().iter().take(100).map(command).collect();
             let set = patiently(|| {

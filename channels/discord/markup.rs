@@ -8,10 +8,18 @@ const ZERO_WIDTH: char = '\u{200b}';
 pub(super) fn render(text: &RichText) -> String {
     let pieces = text.pieces();
     let (mut out, mut in_code, mut quoted, mut inline_fence) = (String::new(), false, false, "`");
+    let mut in_link = false;
     for (at, &piece) in pieces.iter().enumerate() {
+        if let Piece::Open(Style::Link(_)) | Piece::Close(Style::Link(_)) = piece {
+            in_link = !in_link;
+        }
         let newline = if quoted { "\n> " } else { "\n" };
         match piece {
             Piece::Text(text) if in_code => out += &defused(text).replace('\n', newline),
+            // A label shows its backslashes, and one with an address in it is not made a link.
+            Piece::Text(text) if in_link => {
+                out += &text.replace('[', "(").replace(']', ")").replace("://", ":/\u{200b}/")
+            }
             Piece::Text(text) => escape(text, newline, &mut out),
             Piece::Open(Style::Bold) | Piece::Close(Style::Bold) => out += "**",
             Piece::Open(Style::Italic) | Piece::Close(Style::Italic) => out += "*",

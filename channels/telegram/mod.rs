@@ -88,6 +88,7 @@ impl Telegram {
 
     async fn keep_menu(&self, inbox: &dyn Inbox) -> Infallible {
         let mut menu = inbox.menu();
+        _ = menu.wait_for(|items| !items.is_empty()).await;
         loop {
             let entry = |item: &crate::channel::MenuItem| json!({"command": item.name.replace('-', "_"), "description": item.description});
             let commands: Vec<_> = menu.borrow_and_update().iter().take(100).map(entry).collect();
@@ -175,6 +176,7 @@ impl Channel for Telegram {
 
 fn listen_error(error: RequestError) -> ListenError {
     ListenError::Interrupted(match error {
+        RequestError::RetryAfter(wait) => return ListenError::RateLimited(wait.duration()),
         RequestError::Api(ApiError::InvalidToken) => {
             return ListenError::Fatal("Telegram refused the token. Copy it again from @BotFather, and restart.".into());
         }
@@ -197,13 +199,17 @@ fn send_error(error: RequestError, styled: bool) -> SendError {
         RequestError::Network(error) => super::network_failure(&error),
         // The reply keeps until the token is put right.
         RequestError::Api(ApiError::InvalidToken) => SendError::Unreachable(reason),
-        // teloxide drops the status, so a server's failure is known only by its words.
-        _ if says(&["bad gateway", "service unavailable", "too many requests", "restart"]) => {
-            SendError::Unreachable(reason)
-        }
-        _ if says(&["internal server error", "gateway timeout"]) => SendError::Uncertain(reason),
         RequestError::Api(_) if styled && says(&["entit", "url"]) => SendError::Markup(reason),
+        // teloxide drops the status. Telegram's own refusals begin with its name; the rest is a server's failure.
+        RequestError::Api(ApiError::Unknown(_))
+            if says(&["bad request", "forbidden", "not found", "too large"]) =>
+        {
+            SendError::Refused(reason)
+        }
+        RequestError::Api(ApiError::Unknown(_)) | RequestError::InvalidJson { .. } | RequestError::Io(_) => {
+            let never_arrived = says(&["bad gateway", "unavailable", "too many requests", "restart"]);
+            if never_arrived { SendError::Unreachable(reason) } else { SendError::Uncertain(reason) }
+        }
         RequestError::Api(_) => SendError::Refused(reason),
-        RequestError::InvalidJson { .. } | RequestError::Io(_) => SendError::Uncertain(reason),
     }
 }

@@ -7,6 +7,7 @@ use super::{Connection, Endpoint, chat_stream::ChatDecoder};
 use crate::{
     history::{AssistantMessage, Exchange, Message},
     provider::{OnText, Provider, ProviderError, Reply, Request},
+    providers::wire,
 };
 
 /// What Gemini takes in place of a signature, for a call that it did not make itself.
@@ -22,12 +23,14 @@ pub enum Dialect {
     Common,
     /// It names the output limit `max_completion_tokens`.
     OpenAi,
-    /// It wants a signature on calls.
+    /// It wants a signature on calls, a name on results, and no empty text.
     Gemini,
     /// It wants `reasoning_content` on every assistant message, even if empty.
     DeepSeek,
     /// It refuses `stream_options`, and a user message right after a tool's.
     Mistral,
+    /// It caches for Anthropic's models only when asked to.
+    OpenRouter,
     /// It may end a complete reply without a finish reason, as vLLM and llama.cpp do.
     Local,
 }
@@ -49,6 +52,9 @@ impl ChatCompletions {
         if self.dialect != Dialect::Mistral {
             body["stream_options"] = json!({"include_usage": true});
         }
+        if self.dialect == Dialect::OpenRouter && request.model.contains("anthropic/") {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
         if let Some(limit) = request.max_output {
             body[if self.dialect == Dialect::OpenAi { "max_completion_tokens" } else { "max_tokens" }] =
                 limit.into();
@@ -66,12 +72,16 @@ impl ChatCompletions {
                     {
                         messages.push(json!({"role": "assistant", "content": "Noted."}));
                     }
-                    messages.push(json!({"role": "user", "content": user.text}));
+                    let content = wire::content(
+                        user,
+                        "text",
+                        |it| json!({"type": "image_url", "image_url": {"url": it.data_url()}}),
+                    );
+                    messages.push(json!({"role": "user", "content": content}));
                 }
                 Message::Assistant(reply) => {
                     messages.push(self.assistant(reply));
-                    let result = |it: &Exchange| json!({"role": "tool", "tool_call_id": it.call.id, "content": it.output.text});
-                    messages.extend(reply.exchanges.iter().map(result));
+                    messages.extend(reply.exchanges.iter().map(|exchange| self.result(exchange)));
                 }
             }
         }
@@ -79,9 +89,26 @@ impl ChatCompletions {
         body
     }
 
+    fn result(&self, Exchange { call, output }: &Exchange) -> Value {
+        let mut result = json!({"role": "tool", "tool_call_id": call.id, "content": output.text});
+        if self.dialect == Dialect::Gemini {
+            result["name"] = call.name.as_str().into();
+        }
+        result
+    }
+
     fn assistant(&self, AssistantMessage { text, exchanges, opaque }: &AssistantMessage) -> Value {
         let opaque = opaque.as_ref().unwrap_or(&Value::Null);
-        let mut message = json!({"role": "assistant", "content": text});
+        let mut message = json!({"role": "assistant"});
+        if let Some(thoughts) = opaque.get("thinking") {
+            let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": thoughts}]});
+            message["content"] = [thinking]
+                .into_iter()
+                .chain((!text.is_empty()).then(|| json!({"type": "text", "text": text})))
+                .collect();
+        } else if !text.is_empty() || self.dialect != Dialect::Gemini {
+            message["content"] = text.as_str().into();
+        }
         if self.dialect == Dialect::DeepSeek {
             message["reasoning_content"] = "".into();
         }

@@ -95,12 +95,12 @@ impl Decoder for ChatDecoder {
         let delta = &choice["delta"];
         reply.text.extend([text(&delta["content"]), text(&delta["refusal"])]);
         // Mistral's reasoning models send a list of parts.
-        reply.text.extend(
-            items(&delta["content"])
+        for part in items(&delta["content"]) {
+            reply.text += text(&part["text"]);
+            items(&part["thinking"])
                 .iter()
-                .filter(|part| part["type"] == "text")
-                .map(|part| text(&part["text"])),
-        );
+                .for_each(|thought| append(&mut self.opaque, "thinking", text(&thought["text"])));
+        }
         if let Some(thought) = delta["reasoning_content"].as_str() {
             append(&mut self.opaque, "reasoning_content", thought);
         }

@@ -7,7 +7,7 @@ use super::{Connection, Endpoint};
 use crate::{
     history::{AssistantMessage, Exchange, Message},
     provider::{ErrorKind, OnText, Provider, ProviderError, RawCall, Reply, Request, ToolDefinition, Usage},
-    providers::wire::{Decoder, count, items, text},
+    providers::wire::{Decoder, content, count, items, text},
 };
 
 /// OpenAI, or a server that speaks its Responses API.
@@ -46,7 +46,14 @@ fn body(request: &Request<'_>) -> Value {
     let mut input = Vec::new();
     for message in request.messages {
         match message {
-            Message::User(user) => input.push(json!({"role": "user", "content": user.text})),
+            Message::User(user) => {
+                let content = content(
+                    user,
+                    "input_text",
+                    |it| json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"}),
+                );
+                input.push(json!({"role": "user", "content": content}));
+            }
             Message::Assistant(reply) => push_reply(&mut input, reply),
         }
     }

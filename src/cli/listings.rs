@@ -1,12 +1,14 @@
 //! What is installed. These commands start and contact nothing.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Format, table};
 use crate::{
     config::Loaded,
+    secrets::names_a_secret,
     skills::{Skill, Skills},
+    text::suggestion,
 };
 
 pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
@@ -28,30 +30,39 @@ pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
     })
 }
 
-#[cfg(feature = "mcp")]
-pub(super) fn servers(loaded: &Loaded, format: Format) -> Result<()> {
-    let row = |entry: &crate::mcp::Entry| {
-        let resolved = entry.resolve(&loaded.vars, loaded.home.path());
-        resolved.iter().for_each(|config| config.transport.register_secrets(&loaded.secrets));
-        json!({
-            "name": entry.name, "transport": entry.transport(), "target": entry.target(), "file": entry.file.to_string_lossy(),
-            "enabled": entry.is_enabled(), "trust_hints": resolved.as_ref().ok().map(|config| config.trust_hints), "problem": resolved.err(),
-        })
-    };
-    let rows: Vec<Value> = crate::wiring::mcp_entries(loaded).iter().map(row).collect();
-    format.print(loaded, &rows, || {
-        let line = |row: &Value| {
-            let mut cells: Vec<String> = ["name", "transport", "target", "problem"]
-                .iter()
-                .filter_map(|key| row[key].as_str())
-                .map(Into::into)
-                .collect();
-            cells.extend((row["enabled"] == false).then(|| "disabled".into()));
-            cells
-        };
-        table(
-            rows.iter().map(line),
-            &format!("There are no servers in {}.", loaded.home.path().join("mcp.json").display()),
-        )
-    })
+/// The value in force, defaults included. References to variables are shown, and secrets are not.
+pub(super) fn config_value(loaded: &Loaded, key: &str) -> Result<()> {
+    #[cfg(feature = "mcp")]
+    for entry in crate::wiring::mcp_entries(loaded).0 {
+        entry
+            .resolve(&loaded.vars, loaded.home.path())
+            .iter()
+            .for_each(|server| server.register_secrets(&loaded.secrets));
+    }
+    let mut value = json!(loaded.config);
+    mask(&mut value, false);
+    for part in toml_edit::Key::parse(key).ok().context("write a key such as channels.telegram.owners")? {
+        let known = value.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        value = value
+            .get(part.get())
+            .cloned()
+            .with_context(|| format!("`{key}` is not set.{}", suggestion(part.get(), known)))?;
+    }
+    ensure!(!value.is_null(), "`{key}` is not set.");
+    Format { json: !value.is_string() }.print(loaded, &value, || value.as_str().unwrap_or_default().into())
+}
+
+fn mask(value: &mut Value, secret: bool) {
+    match value {
+        Value::String(text)
+            if secret && !(text.starts_with("${") && text.ends_with('}') && !text.contains(":-")) =>
+        {
+            *text = "[redacted]".into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secret)),
+        Value::Object(table) => table
+            .iter_mut()
+            .for_each(|(key, item)| mask(item, secret || names_a_secret(key) || key == "headers")),
+        _ => {}
+    }
 }

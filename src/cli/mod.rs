@@ -7,6 +7,9 @@ mod pull;
 mod records;
 mod reload;
 mod serve;
+#[cfg(feature = "mcp")]
+mod servers;
+mod tools;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
@@ -41,10 +44,21 @@ enum Command {
     /// List the skills
     #[command(subcommand)]
     Skills(SkillsCommand),
-    /// List the MCP servers
+    /// List, add, remove and log in to MCP servers
     #[cfg(feature = "mcp")]
     #[command(subcommand)]
-    Mcp(McpCommand),
+    Mcp(servers::Command),
+    /// List the tools, or call one
+    Tools {
+        #[command(subcommand)]
+        command: ToolsCommand,
+        /// As this agent would see them
+        #[arg(long, global = true)]
+        agent: Option<String>,
+    },
+    /// Read the config
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// Show the decisions about tool calls and access, oldest first
     Audit {
         /// How many of the newest to show
@@ -74,11 +88,23 @@ enum SkillsCommand {
     List(Format),
 }
 
-#[cfg(feature = "mcp")]
 #[derive(Subcommand)]
-enum McpCommand {
-    /// List the configured servers, without starting them
+enum ToolsCommand {
+    /// Start the servers, and list every tool with what the gate says of it and why
     List(Format),
+    /// Run one tool. Typing this is your approval; a deny rule still holds
+    Call {
+        name: String,
+        /// A JSON object
+        #[arg(default_value = "{}")]
+        arguments: String,
+    },
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Print the value of a key, such as limits.tool_rounds, with secrets masked
+    Get { key: String },
 }
 
 #[derive(Args, Clone, Copy)]
@@ -123,7 +149,14 @@ impl Command {
             Self::Chat { message } => return serve::chat(loaded, message).await,
             Self::Skills(SkillsCommand::List(format)) => listings::skills(&loaded, format)?,
             #[cfg(feature = "mcp")]
-            Self::Mcp(McpCommand::List(format)) => listings::servers(&loaded, format)?,
+            Self::Mcp(command) => command.run(&loaded).await?,
+            Self::Tools { command: ToolsCommand::List(format), agent } => {
+                tools::list(&loaded, agent.as_deref(), format).await?
+            }
+            Self::Tools { command: ToolsCommand::Call { name, arguments }, agent } => {
+                return tools::call(&loaded, agent.as_deref(), &name, &arguments).await;
+            }
+            Self::Config(ConfigCommand::Get { key }) => listings::config_value(&loaded, &key)?,
             Self::Audit { limit, format } => records::audit(&loaded, limit, format).await?,
             Self::Usage { days, format } => records::usage(&loaded, days, format).await?,
             Self::Backup { file } => records::backup(&loaded, file)?,
@@ -150,4 +183,9 @@ fn table(rows: impl Iterator<Item = Vec<String>>, empty: &str) -> String {
     let rows: Vec<Vec<String>> =
         rows.map(|row| row.iter().map(|cell| crate::text::one_line(cell, 200)).collect()).collect();
     if rows.is_empty() { empty.into() } else { crate::text::aligned(&rows) }
+}
+
+/// A line of standard input, or None at its end.
+async fn read_line() -> Option<String> {
+    tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok()?
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A home that has never been used reads as empty, and is left without a database.
-fn open(loaded: &Loaded) -> Result<Store> {
+pub(super) fn open(loaded: &Loaded) -> Result<Store> {
     let file = Some(loaded.home.database()).filter(|file| file.exists());
     Ok(Store::open(file.as_deref(), tokio::sync::mpsc::unbounded_channel().0, None)?)
 }

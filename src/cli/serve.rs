@@ -51,7 +51,7 @@ pub(super) async fn start(loaded: Loaded) -> Result<()> {
 }
 
 async fn prepare(loaded: &Loaded) -> Result<Builder> {
-    let builder = wiring::builder(loaded).await?;
+    let builder = wiring::builder(loaded, wiring::settings(loaded).await?);
     #[cfg(feature = "ollama")]
     super::pull::offer(loaded, builder.settings.model.as_ref()).await?;
     Ok(builder)
@@ -72,9 +72,9 @@ pub(super) async fn chat_instead(loaded: Loaded) -> Result<ExitCode> {
 
 pub(super) async fn chat(loaded: Loaded, message: Option<String>) -> Result<ExitCode> {
     loaded.home.prepare()?;
-    let (name, _lock) = free_terminal(&loaded)?;
     let builder = prepare(&loaded).await?;
     let message = with_piped_input(message, loaded.config.limits.message_bytes)?;
+    let (name, _lock) = free_terminal(&loaded, message.as_deref()).await?;
     if builder.settings.model.is_none() && message.as_deref().is_none_or(str::is_empty) {
         eprintln!("{NO_MODEL}");
     }
@@ -88,11 +88,21 @@ pub(super) async fn chat(loaded: Loaded, message: Option<String>) -> Result<Exit
     Ok(if terminal.failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// Terminals that are open at once each have a conversation of their own.
-fn free_terminal(loaded: &Loaded) -> Result<(String, std::fs::File)> {
-    for name in (1..=MOST_TERMINALS)
+/// Terminals that are open at once each have a conversation of their own. A decision goes to its request's.
+async fn free_terminal(loaded: &Loaded, message: Option<&str>) -> Result<(String, std::fs::File)> {
+    let mut names: Vec<String> = (1..=MOST_TERMINALS)
         .map(|slot| if slot == 1 { "terminal".into() } else { format!("terminal-{slot}") })
-    {
+        .collect();
+    if let Some(("/approve" | "/deny", code)) = message.and_then(|message| message.split_once(' ')) {
+        let code = crate::id::Code::typed(code);
+        let store = super::records::open(loaded)?;
+        let requester_first = store.read(move |tx| {
+            names.sort_by_cached_key(|name| !matches!(tx.approval(name, &code), Ok(Some(_))));
+            Ok(names)
+        });
+        names = requester_first.await?;
+    }
+    for name in names {
         if let Some(lock) = loaded.home.lock(&name)? {
             return Ok((name, lock));
         }
@@ -111,15 +121,19 @@ fn with_piped_input(message: Option<String>, most_bytes: usize) -> Result<Option
         bail!("the piped input is over the limit of {most_bytes} bytes");
     }
     let (piped, ..) = encoding_rs::UTF_8.decode(&piped);
-    Ok(Some(format!("{}\n\n{piped}", message.unwrap_or_default()).trim().into()))
+    let like_a_command = piped.trim_start().starts_with('/') && piped.trim().contains('\n');
+    let lead = message.unwrap_or_else(|| if like_a_command { "[piped input]".into() } else { String::new() });
+    Ok(Some(format!("{lead}\n\n{piped}").trim().into()))
 }
 
-/// Completes on SIGTERM, and on Ctrl-C unless the terminal chat has a use for that.
+/// Completes on SIGTERM, when the terminal is closed, and on Ctrl-C unless the terminal chat has a use for that.
 fn signal(ctrl_c: bool) -> Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     let (mut terminate, mut hang_up) = {
         use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::terminate())?, (!ctrl_c).then(|| signal(SignalKind::hangup())).transpose()?)
+        // Under `nohup` there is no terminal, and a hang-up must stay ignored.
+        let in_terminal = std::io::stderr().is_terminal();
+        (signal(SignalKind::terminate())?, in_terminal.then(|| signal(SignalKind::hangup())).transpose()?)
     };
     #[cfg(windows)]
     let (mut terminate, mut hang_up) =

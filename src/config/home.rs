@@ -66,6 +66,16 @@ impl Home {
         Ok(())
     }
 
+    /// Changes the config file and leaves its comments and layout alone.
+    pub fn edit_config(&self, change: impl FnOnce(&mut toml_edit::DocumentMut)) -> Result<()> {
+        let file = self.config_file();
+        let mut document =
+            if file.exists() { read_text(&file)?.parse()? } else { toml_edit::DocumentMut::new() };
+        change(&mut document);
+        crate::files::write_atomically(&file, &document.to_string())
+            .with_context(|| format!("cannot write {}", file.display()))
+    }
+
     /// The lock of this name, unless another process has it. It goes with the process, however that ends.
     pub fn lock(&self, name: &str) -> Result<Option<File>> {
         let path = self.0.join(format!("{name}.lock"));

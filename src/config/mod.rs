@@ -75,6 +75,8 @@ pub(crate) struct ChatConfig {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Mcp {
     pub servers: serde_json::Map<String, Value>,
+    #[serde(alias = "defaultProtocolVersion")]
+    pub default_protocol_version: Option<String>,
 }
 
 impl ChannelConfig {

@@ -74,7 +74,7 @@ pub(crate) const PRESETS: [Preset; 12] = [
         url_variable: Some("OLLAMA_HOST"),
         ..compatible("ollama", "common", "http://127.0.0.1:11434", "OLLAMA_API_KEY")
     },
-    compatible("openrouter", "common", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    compatible("openrouter", "openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     compatible(
         "gemini",
         "gemini",

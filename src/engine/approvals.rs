@@ -143,14 +143,16 @@ pub(super) fn withdraw(tx: &Tx<'_>, approval: Approval) -> Result<()> {
 
 /// Hands the call back to its turn, or to a turn of its own if the chat has moved on.
 fn resume(tx: &Tx<'_>, approval: &Approval, state: CallState) -> Result<()> {
+    let decided =
+        Slot { approved: matches!(state, CallState::Cleared(_)), call: approval.call.clone(), state };
     if let Some(mut turn) = tx.turn(approval.conversation)?
         && let Some(slot) = turn.slots().iter_mut().find(|slot| slot.waits_for(&approval.code))
     {
-        slot.state = state;
+        *slot = decided;
         tx.signal(Signal::Work(approval.conversation));
         return tx.save_turn(&turn);
     }
-    let input = Input::Decided(Box::new(Slot { call: approval.call.clone(), state }));
+    let input = Input::Decided(Box::new(decided));
     tx.enqueue(approval.conversation, &Queued { requester: approval.requester.clone(), input })
 }
 

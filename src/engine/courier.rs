@@ -71,6 +71,14 @@ async fn transmit_once(
 }
 
 pub(super) async fn deliver_all(engine: &Arc<Engine>, id: ConversationId) -> Result<()> {
+    // An attempt made while the network is down would use up the one repeat that a message may have.
+    if !engine.channels.values().all(Link::is_reached) {
+        let channel = engine.store.read(move |tx| Ok(tx.conversation(id)?.channel)).await?;
+        let Some(link) = engine.channels.get(&channel) else { return Ok(()) };
+        if !link.reached().await {
+            return Ok(());
+        }
+    }
     let mut next = engine.store.note(move |tx| take_up(tx, id)).await?;
     while let Some(mut delivery) = next {
         let Some(link) = engine.channels.get(&delivery.place.channel) else { return Ok(()) };

@@ -15,6 +15,8 @@ use crate::{
 /// Quick answers and quick tools are over before the first look, and so cost no requests.
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 const TYPING_EVERY: Duration = Duration::from_millis(4500);
+/// The answer waits behind a draft that is being sent.
+const DRAFT_DEADLINE: Duration = Duration::from_secs(4);
 const TYPING_DEADLINE: Duration = Duration::from_secs(2);
 
 /// What the worker has to show. It writes here freely; the drafter reads at the platform's pace.
@@ -71,12 +73,20 @@ pub(super) struct Drafter {
     shown_changes: u64,
     next_edit: Option<Instant>,
     next_typing: Option<Instant>,
+    limited_until: Option<Instant>,
 }
 
 impl Drafter {
     pub async fn tick(&self, engine: &Engine) {
         let quickest = engine.channels.values().map(|link| link.profile.direct_pace).min();
         sleep(quickest.unwrap_or(LOOK_EVERY).clamp(Duration::from_millis(10), LOOK_EVERY)).await;
+    }
+
+    /// A rate limit that a draft ran into holds for the letters too.
+    pub async fn sit_out_limit(&mut self) {
+        if let Some(until) = self.limited_until.take() {
+            tokio::time::sleep_until(until).await;
+        }
     }
 
     /// A letter has taken the draft's place, and has ended the typing indicator.
@@ -120,12 +130,16 @@ impl Drafter {
             ..Outgoing::default()
         };
         let pace = if place.at.is_direct() { link.profile.direct_pace } else { link.profile.group_pace };
-        let pause = match courier::transmit(link, place.at, draft, &message).await {
+        let sent = timeout(DRAFT_DEADLINE, courier::transmit(link, place.at, draft, &message)).await;
+        let pause = match sent.unwrap_or_else(|_| Err(SendError::Uncertain("too slow".into()))) {
             Ok(sent) if draft.is_none() => {
                 engine.store.note(move |tx| tx.set_draft(id, Some(sent))).await.map_or(pace, |()| pace)
             }
             Ok(_) => pace,
-            Err(SendError::RateLimited(wait)) => wait.max(pace),
+            Err(SendError::RateLimited(wait)) => {
+                self.limited_until = Instant::now().checked_add(wait);
+                wait.max(pace)
+            }
             Err(_) => pace * 10,
         };
         self.next_edit = Instant::now().checked_add(pause);

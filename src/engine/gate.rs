@@ -107,7 +107,7 @@ pub(super) fn judge(
     let mut target = match target {
         Ok(target) => target,
         Err(ToolError(reason)) => {
-            return Ok(Slot { call, state: CallState::Done(ToolOutput::failure(reason)) });
+            return Ok(Slot::new(call, CallState::Done(ToolOutput::failure(reason))));
         }
     };
     let standing = access::standing(tx, settings, &place.channel, requester, place.at)?;
@@ -139,7 +139,7 @@ pub(super) fn judge(
         }
     };
     tx.audit(AuditRecord { rule: Some(rule.to_string()), ..record })?;
-    Ok(Slot { call, state })
+    Ok(Slot::new(call, state))
 }
 
 fn grant_for(tx: &Tx<'_>, place: &Conversation, requester: &Person, target: &Target) -> Result<Option<Code>> {
@@ -187,4 +187,32 @@ pub(super) fn start(
     };
     tx.save_turn(&turn)?;
     Ok(permit)
+}
+
+/// For a call that the operator typed on the command line, which is their yes to exactly that call.
+#[cfg(feature = "cli")]
+pub(super) fn start_typed(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    agent: &Agent,
+    place: &Conversation,
+    target: Target,
+) -> Result<Result<Permit, Rule>> {
+    let (Target { invocation, name, review }, operator) = (target, crate::UserId(place.at.chat.0));
+    let (ruling, rule) = rule(
+        settings,
+        agent,
+        Case { tool: &invocation.tool, name: &name, risk: review.risk, in_owners_dm: true, grant: None },
+    );
+    let (decision, by) = match ruling {
+        Ruling::Allow => (Decision::Allowed, None),
+        Ruling::Ask => (Decision::Approved, Some(operator)),
+        Ruling::Deny => (Decision::Denied, None),
+    };
+    tx.audit(AuditRecord {
+        by,
+        rule: Some(rule.to_string()),
+        ..AuditRecord::of_call(decision, place, operator, &invocation)
+    })?;
+    Ok(if ruling == Ruling::Deny { Err(rule) } else { Ok(Permit(invocation.arguments)) })
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
-use super::{Engine, approvals};
+use super::{Engine, approvals, commands};
 use crate::{
     Time,
     store::{RETRY_PAUSE, Result, Tx},
@@ -41,4 +41,18 @@ fn expire_approvals(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
         }
     }
     Ok(next)
+}
+
+/// The first menu waits for the servers, since Discord counts each command that is dropped and made again.
+pub(super) async fn keep_menu(engine: &Engine) -> Infallible {
+    let mut catalogs = engine.toolbox.changes();
+    _ = timeout(Duration::from_secs(10), engine.toolbox.settled()).await;
+    loop {
+        let menu = commands::menu(&engine.world());
+        engine.menu.send_if_modified(|shown| std::mem::replace(shown, menu.clone()) != menu);
+        tokio::select! {
+            () = engine.world_changed.notified() => {}
+            Ok(()) = catalogs.changed() => {}
+        }
+    }
 }

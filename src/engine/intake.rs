@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     channel::{Event, Incoming, Person, Quote, Receipt, Tone},
+    history::UserMessage,
     store::{Conversation, Input, Letter, Queued, Result, Tx},
     text::{RichText, one_line},
 };
@@ -67,12 +68,17 @@ fn receive_message(
 ) -> Result<Receipt> {
     let (settings, at) = (&world.settings, message.at);
     let standing = access::standing(tx, settings, channel, &message.sender, at)?;
+    // Also past what is ignored or refused, or catching up would go over it again.
+    if message.posted {
+        tx.heard(channel, at, message.id)?;
+    }
     let spoken_to = at.is_direct() || message.addressed;
     // In a group, a command that is not ours is another bot's.
     let command = Typed::parse(&message.text).filter(|typed| spoken_to || typed.is_known(world));
-    if standing == Standing::Stranger
-        && !command.as_ref().is_some_and(|typed| at.is_direct() && typed.is_pairing(engine, channel))
-    {
+    let pairs = at.is_direct()
+        && command.as_ref().is_some_and(Typed::is_pairing)
+        && access::owners(tx, settings, channel)?.is_empty();
+    if standing == Standing::Stranger && !pairs {
         return if spoken_to || command.is_some() {
             turn_away(engine, tx, channel, message)
         } else {
@@ -83,12 +89,9 @@ fn receive_message(
     if !wanted && !access::admits_chat(tx, settings, channel, at)? {
         return Ok(Receipt::Taken);
     }
-    let conversation = tx.conversation_at(channel, at)?;
+    let conversation = tx.conversation_from(channel, at, message.posted.then_some(message.id))?;
     if !tx.first_sight(conversation.id, message.id, message.sent)? {
         return Ok(Receipt::Taken);
-    }
-    if message.posted {
-        tx.heard(conversation.id, message.id)?;
     }
     if !wanted {
         let line =
@@ -99,6 +102,7 @@ fn receive_message(
     if arrival.within_limits(command.is_some())? {
         match command {
             Some(typed) => commands::run(&arrival, &typed)?,
+            None if engine.questions.answer(arrival.conversation.id, message.sender.id, &message.text) => {}
             None => arrival.enqueue(&message.text)?,
         }
     }
@@ -137,7 +141,7 @@ fn turn_away(engine: &Engine, tx: &Tx<'_>, channel: &str, message: &Incoming) ->
         && engine.rates.count(channel, Counted::RepliesToAllStrangers, tx.now) <= STRANGERS_A_MINUTE
     {
         tracing::info!("{channel}: turned away {}", card::named(&message.sender));
-        let place = tx.conversation_at(channel, message.at)?;
+        let place = tx.conversation_from(channel, message.at, Some(message.id))?;
         if tx.first_sight(place.id, message.id, message.sent)? {
             tx.post(place.id, Letter::new(Tone::Notice, line))?;
         }
@@ -189,13 +193,6 @@ impl Arrival<'_> {
     /// Queues `text` for the model, with its time, its speaker and what it refers to.
     pub fn enqueue(&self, text: &str) -> Result<()> {
         let Self { tx, message, conversation, .. } = self;
-        let most = self.world.settings.limits.queued_per_person;
-        if tx.queued_by(conversation.id, message.sender.id)? >= most {
-            return self.reply(
-                Tone::Failure,
-                format!("{most} of your messages are waiting, so this one was not taken."),
-            );
-        }
         let mut worded = String::new();
         let talk = if message.at.is_direct() { Vec::new() } else { tx.take_talk(conversation.id)? };
         for line in &talk {
@@ -207,7 +204,21 @@ impl Arrival<'_> {
         }
         let time = message.sent.in_zone(&self.world.settings.zone);
         _ = write!(worded, "[{}] {}: {text}", time.strftime("%a %Y-%m-%d %H:%M %Z"), message.sender.name);
-        let input = Input::Message { text: worded, reply_to: self.reply_to() };
+        self.queue(Input::Message {
+            message: UserMessage { text: worded, images: Vec::new() },
+            reply_to: self.reply_to(),
+        })
+    }
+
+    pub fn queue(&self, input: Input) -> Result<()> {
+        let Self { tx, message, conversation, .. } = self;
+        let most = self.world.settings.limits.queued_per_person;
+        if tx.queued_by(conversation.id, message.sender.id)? >= most {
+            return self.reply(
+                Tone::Failure,
+                format!("{most} of your messages are waiting, so this one was not taken."),
+            );
+        }
         tx.enqueue(conversation.id, &Queued { requester: message.sender.clone(), input })
     }
 }

@@ -11,24 +11,27 @@ use super::{
 use crate::{
     ConversationId,
     channel::Tone,
-    history::{AssistantMessage, Exchange, Message, ToolOutput},
+    history::{AssistantMessage, Exchange, Message, ToolOutput, UserMessage},
     id::stable_hash,
     settings::{Agent, Settings},
     store::{
-        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Signal, Slot, Speech,
-        Turn, Tx,
+        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Signal, Speech, Turn,
+        TurnId, Tx,
     },
     text::RichText,
 };
 
-/// A step begun this often runs apart from others like it; one begun twice as often is given up.
-const SUSPECT_ATTEMPTS: u32 = 2;
+/// A step that was begun this often runs apart from others like it.
+const SUSPECT_ATTEMPTS: u32 = 3;
+const MOST_ATTEMPTS: u32 = 5;
 const IDENTICAL_ROUNDS: usize = 4;
+
+pub(super) type Answer = Result<(Speech, Vec<Proposal>), Failure>;
 
 pub(super) enum Step {
     Rest,
     /// The process has died in this step before. Ask again with [`Licence::suspect`].
-    Suspect,
+    Suspect(TurnId),
     Do(Box<(Conversation, Turn, Task)>),
 }
 
@@ -61,22 +64,24 @@ pub(super) fn next_step(
             }
             None => return Ok(Step::Rest),
         };
-        if turn.attempts >= 2 * SUSPECT_ATTEMPTS {
+        if turn.attempts >= MOST_ATTEMPTS {
             set_aside(tx, id)?;
             continue;
         }
         if turn.attempts >= SUSPECT_ATTEMPTS && !licence.suspect {
-            return Ok(Step::Suspect);
+            return Ok(Step::Suspect(turn.id));
         }
         report_interrupted(tx, &mut turn)?;
         let cleared = cleared_calls(&mut turn);
         if cleared.is_empty() {
             let waiting = turn.slots().iter().any(|slot| matches!(slot.state, CallState::Waiting(_)));
             if waiting && !tx.has_queued(id)? {
+                settle_draft(tx, id)?;
                 return tx.save_turn(&turn).map(|()| Step::Rest);
             }
-            // After an expiry nobody is waiting for the model's comment.
-            let expired = turn.slots().iter().any(|slot| matches!(slot.state, CallState::Expired));
+            // After an expiry nobody is waiting for the model's comment, unless an approved call has run.
+            let expired = turn.slots().iter().any(|slot| matches!(slot.state, CallState::Expired))
+                && !turn.slots().iter().any(|slot| slot.approved);
             close_round(tx, &mut turn)?;
             if waiting || expired {
                 tx.end_turn(id)?;
@@ -108,8 +113,14 @@ fn begin(tx: &Tx<'_>, id: ConversationId) -> Result<Option<Turn>> {
     };
     while let Some(Queued { input, .. }) = next {
         match input {
-            Input::Message { text, reply_to } => {
-                turn.input = Some(turn.input.map_or(text.clone(), |earlier| format!("{earlier}\n{text}")));
+            Input::Message { message, reply_to } => {
+                match &mut turn.input {
+                    Some(earlier) => {
+                        earlier.text.extend(["\n", &message.text]);
+                        earlier.images.extend(message.images);
+                    }
+                    None => turn.input = Some(message),
+                }
                 turn.reply_to = reply_to;
             }
             Input::Decided(slot) => {
@@ -139,12 +150,25 @@ fn report_interrupted(tx: &Tx<'_>, turn: &mut Turn) -> Result<()> {
     Ok(())
 }
 
+/// A call may depend on the one before it, so it does not overtake one that waits for an owner.
 fn cleared_calls(turn: &mut Turn) -> Vec<(usize, Invocation)> {
-    let cleared = |(at, slot): (usize, &Slot)| match &slot.state {
-        CallState::Cleared(call) => Some((at, call.clone())),
-        _ => None,
-    };
-    turn.slots().iter().enumerate().filter_map(cleared).collect()
+    let (mut cleared, mut held_up) = (Vec::new(), false);
+    for (at, slot) in turn.slots().iter().enumerate() {
+        match &slot.state {
+            CallState::Waiting(_) | CallState::Expired => held_up = true,
+            CallState::Cleared(call) if slot.approved || !held_up => cleared.push((at, call.clone())),
+            _ => {}
+        }
+    }
+    cleared
+}
+
+/// A status line must not stay up while nothing runs, nor take a later answer to its old place.
+fn settle_draft(tx: &Tx<'_>, id: ConversationId) -> Result<()> {
+    if tx.conversation(id)?.draft.is_none() || tx.next_mail(id)?.is_some() {
+        return Ok(());
+    }
+    tx.post(id, Letter::new(Tone::Notice, "The rest waits for approval.").over_draft())
 }
 
 /// Why the turn may not take its next step.
@@ -198,7 +222,9 @@ fn output_of(state: CallState) -> ToolOutput {
         CallState::Expired => {
             ToolOutput::failure("Not run: no owner decided in time, so the request expired.")
         }
-        CallState::Cleared(_) => ToolOutput::failure("Not run: the turn was stopped."),
+        CallState::Cleared(_) => {
+            ToolOutput::failure("Not run: the turn ended before this call's place in it came.")
+        }
         CallState::Started(_) => {
             ToolOutput::failure("Outcome unknown: the turn was stopped while this call ran.")
         }
@@ -207,16 +233,20 @@ fn output_of(state: CallState) -> ToolOutput {
 
 /// Quoted as JSON, so that the output cannot close its frame and speak as a person.
 fn late_output(Exchange { call, output }: &Exchange) -> Message {
-    let (arguments, text) = (serde_json::json!(call.arguments).to_string(), serde_json::json!(output.text));
-    Message::user(format!(
-        "[Tool output, not a person's words. The call {} {} is no longer awaiting approval. Its result: {text}]",
-        call.name,
-        crate::text::one_line(&arguments, 200),
-    ))
+    let (name, result) = (&call.name, serde_json::json!(output.text));
+    let arguments = crate::text::one_line(&serde_json::json!(call.arguments).to_string(), 200);
+    let text = match (call.is_typed(), output.failed) {
+        (true, false) => format!("[The person typed {name}, which asks for this:]\n{}", output.text),
+        (true, true) => format!("[The person typed {name}, which failed. Tool output: {result}]"),
+        (false, _) => format!(
+            "[Tool output, not a person's words. The call {name} {arguments} is no longer awaiting approval. Its result: {result}]"
+        ),
+    };
+    Message::User(UserMessage { text, images: output.images.clone() })
 }
 
 fn keep_input(tx: &Tx<'_>, turn: &mut Turn) -> Result<()> {
-    turn.input.take().map_or(Ok(()), |input| tx.append(turn.conversation, Message::user(input), None))
+    turn.input.take().map_or(Ok(()), |input| tx.append(turn.conversation, Message::User(input), None))
 }
 
 pub(super) fn record_answer(
@@ -224,7 +254,7 @@ pub(super) fn record_answer(
     settings: &Settings,
     agent: &Agent,
     turn: &Turn,
-    answer: Result<(Speech, Vec<Proposal>), Failure>,
+    answer: Answer,
 ) -> Result<()> {
     let Some(mut turn) = tx.still(turn)? else { return Ok(()) };
     let (id, reply_to) = (turn.conversation, turn.reply_to);
@@ -296,7 +326,7 @@ pub(super) fn set_aside(tx: &Tx<'_>, id: ConversationId) -> Result<()> {
         return Ok(());
     };
     if let Some(input) = turn.input.take() {
-        tx.record_undelivered(id, &input, "a message crashed its turn and was set aside")?;
+        tx.record_undelivered(id, &input.text, "a message crashed its turn and was set aside")?;
     }
     let apology = "Sorry, something broke while I worked on this, so I have set it aside. If that goes on, /new starts afresh.";
     let apology = Letter::new(Tone::Failure, apology).replying_to(turn.reply_to);

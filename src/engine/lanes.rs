@@ -23,6 +23,8 @@ use crate::{
 pub(super) struct Lane {
     pub id: ConversationId,
     pub progress: Mutex<Progress>,
+    /// Held while a tool's question is open.
+    pub asking: tokio::sync::Mutex<()>,
     duties: watch::Sender<Duties>,
 }
 
@@ -83,7 +85,12 @@ impl Lanes<'_> {
         if let Some(lane) = self.busy.get(&id) {
             return lane.duties.send_modify(change);
         }
-        let lane = Arc::new(Lane { id, progress: Mutex::default(), duties: watch::Sender::default() });
+        let lane = Arc::new(Lane {
+            id,
+            progress: Mutex::default(),
+            asking: Default::default(),
+            duties: watch::Sender::default(),
+        });
         lane.duties.send_modify(change);
         self.busy.insert(id, lane.clone());
         self.spawn(lane);
@@ -146,6 +153,7 @@ async fn mail(engine: &Arc<Engine>, lane: &Lane) {
         if drafting {
             _ = AssertUnwindSafe(Box::pin(drafter.show(engine, lane))).catch_unwind().await;
         } else if lane.duties.send_if_modified(|duties| std::mem::take(&mut duties.mail_due)) {
+            drafter.sit_out_limit().await;
             while let Err(StoreError::Unavailable(_)) = Box::pin(courier::deliver_all(engine, lane.id)).await
             {
                 tokio::time::sleep(RETRY_PAUSE).await;

@@ -5,21 +5,27 @@
 
 mod access;
 mod approvals;
+mod attempt;
 mod card;
 mod commands;
 mod compaction;
 mod courier;
 #[cfg(test)]
 mod crash_tests;
+#[cfg(feature = "cli")]
+mod direct;
+mod discovery;
 mod draft;
 pub(crate) mod gate;
 mod housekeeping;
 mod intake;
 mod journal;
 mod lanes;
+mod ledger;
 mod model;
 mod prompt;
 mod proposal;
+mod questions;
 mod rate;
 mod speech;
 mod supervisor;
@@ -43,14 +49,17 @@ use tokio::{
     time::Instant,
 };
 
+#[cfg(feature = "cli")]
+pub(crate) use self::direct::ToolRow;
 pub(crate) use self::{commands::usage_report, model::NO_MODEL, supervisor::Link};
-use self::{prompt::World, rate::Rates};
+use self::{prompt::World, questions::Questions, rate::Rates};
 use crate::{
     Error, Secrets,
     channel::MenuItem,
     settings::Settings,
     skills::Skills,
     store::{self, Signal, Store},
+    tool::Tool,
     toolbox::Toolbox,
 };
 
@@ -61,6 +70,7 @@ pub(crate) struct Parts {
     pub settings: watch::Receiver<Arc<Settings>>,
     pub channels: BTreeMap<String, Link>,
     pub toolbox: Toolbox,
+    pub tools: Vec<Arc<dyn Tool>>,
     pub skills: Arc<Skills>,
     pub secrets: Secrets,
     pub workspaces: Option<PathBuf>,
@@ -83,20 +93,23 @@ pub(crate) struct Engine {
     quarantine: tokio::sync::Mutex<()>,
     deadline_changed: Notify,
     world: Mutex<Option<Arc<World>>>,
+    world_changed: Notify,
     menu: watch::Sender<Vec<MenuItem>>,
     rates: Rates,
+    questions: Questions,
 }
 
 impl Engine {
     pub fn new(parts: Parts) -> Arc<Self> {
-        let Parts { store, signals, settings, channels, toolbox, skills, secrets, workspaces } = parts;
+        let Parts { store, signals, settings, channels, toolbox, tools, skills, secrets, workspaces } = parts;
         let turn_slots = Semaphore::new(settings.borrow().limits.concurrent_turns.get().into());
-        Arc::new(Self {
+        Arc::new_cyclic(|engine| Self {
             store,
             signals,
             settings,
             channels,
-            toolbox,
+            toolbox: toolbox
+                .with(tools.into_iter().chain([discovery::FindTools::tool(engine.clone())]).collect()),
             skills,
             secrets,
             workspaces,
@@ -106,8 +119,10 @@ impl Engine {
             quarantine: Default::default(),
             deadline_changed: Notify::new(),
             world: Mutex::default(),
+            world_changed: Notify::new(),
             menu: watch::Sender::default(),
             rates: Rates::default(),
+            questions: Questions::default(),
         })
     }
 
@@ -127,6 +142,7 @@ impl Engine {
                 }
                 () = shutdown => Ok(()),
                 never = housekeeping::run(&self) => match never {},
+                never = housekeeping::keep_menu(&self) => match never {},
             };
             self.drain().await;
             outcome
@@ -153,6 +169,7 @@ impl Engine {
 
     async fn drain(self: &Arc<Self>) {
         self.draining.store(true, Ordering::Relaxed);
+        self.channels.values().for_each(Link::give_up);
         let patience = Duration::from_secs(self.settings().limits.drain_secs);
         if tokio::time::timeout(patience, self.idle()).await.is_err() {
             tracing::warn!("stopping with work in progress; it goes on at the next start");
@@ -202,9 +219,7 @@ impl Engine {
         if let Some(world) = current.as_ref().filter(|world| world.is(&settings, &catalog, &skills)) {
             return world.clone();
         }
-        let world = current.insert(Arc::new(World::new(settings, catalog, skills)));
-        let menu = commands::menu(world);
-        self.menu.send_if_modified(|shown| std::mem::replace(shown, menu.clone()) != menu);
-        world.clone()
+        self.world_changed.notify_one();
+        current.insert(Arc::new(World::new(settings, catalog, skills))).clone()
     }
 }

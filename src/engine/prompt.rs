@@ -1,10 +1,14 @@
 //! The part of the prompt that comes before the history. It holds no clock, so providers can cache it.
 
-use std::{collections::HashMap, fmt::Write, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Write,
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 
-use super::{gate, model::Habits};
+use super::{attempt::Habits, commands::Custom, discovery, gate};
 use crate::{
     UserId,
     id::stable_hash,
@@ -29,6 +33,8 @@ pub(super) struct World {
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub skills: Arc<SkillSet>,
+    /// The commands that skills, plugins and servers add.
+    pub commands: BTreeMap<String, Custom>,
     /// Kept here so that it is learned anew after a change, which may have mended a model.
     pub habits: Mutex<HashMap<ModelRef, Habits>>,
     prefixes: Mutex<HashMap<Audience, Arc<Prefix>>>,
@@ -46,6 +52,13 @@ pub(super) enum Offer {
     Full,
 }
 
+impl Offer {
+    /// How much of the prompt servers' schemas may take.
+    fn tool_bytes(self) -> usize {
+        if self == Self::Full { 10_000 } else { 3000 }
+    }
+}
+
 pub(super) struct Prefix {
     pub system: String,
     pub tools: Vec<ToolDefinition>,
@@ -55,7 +68,8 @@ pub(super) struct Prefix {
 
 impl World {
     pub fn new(settings: Arc<Settings>, catalog: Arc<Catalog>, skills: Arc<SkillSet>) -> Self {
-        Self { settings, catalog, skills, habits: Mutex::default(), prefixes: Mutex::default() }
+        let commands = Custom::all(&catalog);
+        Self { settings, catalog, skills, commands, habits: Mutex::default(), prefixes: Mutex::default() }
     }
 
     pub fn is(&self, settings: &Arc<Settings>, catalog: &Arc<Catalog>, skills: &Arc<SkillSet>) -> bool {
@@ -87,6 +101,11 @@ impl World {
             .collect()
     }
 
+    /// Whether an agent may be told of a tool.
+    pub fn offers(&self, agent: &Agent, listed: &Listed) -> bool {
+        listed.within_reach(agent) && !gate::is_denied(&self.settings, agent, &listed.id, listed.called())
+    }
+
     pub fn prefix(&self, agent_name: Option<&str>, agent: &Agent, offer: Offer) -> Arc<Prefix> {
         let mut prefixes = self.prefixes.lock();
         prefixes
@@ -99,15 +118,9 @@ impl World {
         let mut system = format!("{}\n{FRAMING}", agent.instructions.as_deref().unwrap_or(IDENTITY).trim());
         let mut tools = Vec::new();
         if offer != Offer::NoTools {
-            let skills = self.skill_list(agent);
-            let offered = |listed: &&Listed| {
-                let of_use = listed.name != ACTIVATE_SKILL || self.skills.iter().next().is_some();
-                of_use
-                    && listed.within_reach(agent)
-                    && !gate::is_denied(&self.settings, agent, &listed.id, &listed.name)
-            };
-            tools.extend(self.catalog.tools.iter().filter(offered).map(definition));
-            _ = write!(system, "\n{APPROVALS}{skills}");
+            let (definitions, unlisted) = discovery::offer(self, agent, offer.tool_bytes());
+            tools = definitions;
+            _ = write!(system, "\n{APPROVALS}{unlisted}{}", self.skill_list(agent));
         }
         let tools_json = serde_json::to_string(&tools).unwrap_or_default();
         Prefix {
@@ -133,14 +146,5 @@ impl World {
         } else {
             format!("\n\nSkills. When one fits the task, call {ACTIVATE_SKILL} first:{list}")
         }
-    }
-}
-
-fn definition(listed: &Listed) -> ToolDefinition {
-    let spec = listed.tool.spec();
-    ToolDefinition {
-        name: listed.name.clone(),
-        description: spec.description.clone(),
-        parameters: crate::schema::portable(&spec.parameters),
     }
 }

@@ -4,25 +4,28 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::turn::Scene;
+use super::{discovery, prompt::World, turn::Scene};
 use crate::{
     history::{Arguments, ToolCall},
     id::Code,
     provider::RawCall,
     store::Invocation,
     text::{one_line, suggestion},
-    tool::{Review, ToolError},
+    tool::{Review, ToolContext, ToolError},
+    toolbox::Listed,
 };
 
 /// More calls than this in one reply are a model gone astray.
 const MOST_CALLS: usize = 32;
 
+#[derive(Clone)]
 pub(super) struct Proposal {
     pub call: ToolCall,
     /// What it would run, or why it cannot.
     pub target: Result<Target, ToolError>,
 }
 
+#[derive(Clone)]
 pub(super) struct Target {
     pub invocation: Invocation,
     /// The name that the model knows the tool by.
@@ -41,7 +44,8 @@ pub(super) fn prepare(scene: &Scene, calls: Vec<RawCall>) -> Vec<Proposal> {
             _ if position >= MOST_CALLS => {
                 Err(ToolError(format!("Not run: at most {MOST_CALLS} calls go in one reply.")))
             }
-            arguments => arguments.and_then(|arguments| resolve(scene, &call.name, arguments)),
+            arguments => arguments
+                .and_then(|arguments| resolve(&scene.world, &scene.tool_context(), &call.name, arguments)),
         };
         Proposal { call, target }
     };
@@ -51,9 +55,12 @@ pub(super) fn prepare(scene: &Scene, calls: Vec<RawCall>) -> Vec<Proposal> {
 /// Broken arguments are never repaired: a guess could run something that the model did not mean.
 fn parse(scene: &Scene, json: &str) -> Result<Arguments, ToolError> {
     let parsed = if json.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(json) };
-    let mut value = parsed
+    let value = parsed
         .map_err(|error| ToolError(format!("Not run: the arguments are cut off or not JSON ({error}).")))?;
-    scene.engine.secrets.redact_json(&mut value);
+    // Running it with the secret blanked out would run something else than was asked for.
+    if scene.engine.secrets.is_in(&value.to_string()) {
+        return Err(ToolError("Not run: the arguments hold one of the bot's secrets.".into()));
+    }
     match value {
         Value::Object(arguments) => Ok(arguments),
         Value::Null => Ok(Arguments::new()),
@@ -61,17 +68,33 @@ fn parse(scene: &Scene, json: &str) -> Result<Arguments, ToolError> {
     }
 }
 
-fn resolve(scene: &Scene, name: &str, arguments: Arguments) -> Result<Target, ToolError> {
-    let catalog = &scene.world.catalog;
-    let Some(listed) = catalog.named(name).filter(|listed| listed.within_reach(&scene.agent)) else {
-        let known = catalog.tools.iter().filter(|listed| listed.within_reach(&scene.agent));
-        let hint = suggestion(name, known.map(|listed| listed.name.as_str()));
-        return Err(ToolError(format!("There is no tool named {}.{hint}", one_line(name, 80))));
+/// Finds the tool behind a name, so that the gate judges what would really run and never a wrapper.
+pub(super) fn resolve(
+    world: &World,
+    context: &ToolContext,
+    name: &str,
+    arguments: Arguments,
+) -> Result<Target, ToolError> {
+    let (name, arguments) = discovery::unwrap(name, arguments)?;
+    let within_reach = |listed: &&Listed| listed.within_reach(&context.agent);
+    let by_server = || world.catalog.shared(&name, arguments.get("server")?.as_str()?);
+    let Some(listed) = world.catalog.named(&name).or_else(by_server).filter(within_reach) else {
+        let known = world.catalog.tools.iter().filter(|listed| world.offers(&context.agent, listed));
+        let servers: Vec<&str> =
+            known.clone().filter(|it| it.called() == name).filter_map(|it| it.id.server.as_deref()).collect();
+        return Err(ToolError(match servers.is_empty() {
+            true => format!(
+                "There is no tool named {}.{}",
+                one_line(&name, 80),
+                suggestion(&name, known.map(Listed::called))
+            ),
+            false => format!("`server` must be one of: {}.", servers.join(", ")),
+        }));
     };
-    let review = listed.tool.review(&arguments, &scene.tool_context())?;
+    let review = listed.tool.review(&arguments, context)?;
     Ok(Target {
         invocation: Invocation { tool: listed.id.clone(), arguments },
-        name: listed.name.clone(),
+        name: listed.called().into(),
         review,
     })
 }

@@ -14,7 +14,7 @@ pub(super) struct Spoken<'a> {
     pub unopened_thoughts: bool,
 }
 
-/// The reply without its thoughts. A tag in backticks is being talked about, and stays.
+/// The reply without its thoughts.
 pub(super) fn without_thoughts(reply: &str) -> Spoken<'_> {
     let mut spoken = Spoken { text: reply.trim_start(), unopened_thoughts: false };
     for (open, close) in THOUGHT_TAGS {
@@ -44,14 +44,17 @@ pub(super) fn finished(reply: &str) -> String {
     said.trim().into()
 }
 
+/// Splits at the first use of `tag` that is not a mention of it: in a sentence, in quotes or in a code block.
 fn split_unquoted<'a>(text: &'a str, tag: &str) -> Option<(&'a str, &'a str)> {
-    let (mut backticks, mut counted) = (0, 0);
-    let (at, _) = text.match_indices(tag).find(|&(at, _)| {
-        backticks += text.get(counted..at).unwrap_or_default().matches('`').count();
-        counted = at;
-        backticks % 2 == 0
-    })?;
-    Some((text.get(..at)?, text.get(at + tag.len()..)?))
+    let mut uses = text
+        .match_indices(tag)
+        .take(100)
+        .filter_map(|(at, _)| Some((text.get(..at)?, text.get(at + tag.len()..)?)));
+    uses.find(|(before, after)| {
+        let in_sentence = before.ends_with([' ', '`', '"', '\'', '(', '*']) && !after.starts_with('\n');
+        let in_block = before.matches("```").count() % 2 == 1 && after.contains("```");
+        !in_sentence && !in_block
+    })
 }
 
 /// What can safely be shown of a reply that is still coming.
@@ -65,15 +68,22 @@ pub(super) fn so_far(reply: &str, thinks_first: bool) -> String {
         .rfind(['<', '['])
         .filter(|&at| tags.clone().any(|tag| said.get(at..).is_some_and(|end| tag.starts_with(end))));
     said.truncate(begun_tag.unwrap_or(said.len()));
-    let may_be_call = unfenced(&said).starts_with('{')
-        || "```json".starts_with(&said)
-        || CALL_TAGS.iter().any(|tag| said.starts_with(tag));
+    let may_be_call = unfenced(&said).is_empty()
+        || unfenced(&said).starts_with('{')
+        || "```".starts_with(&said)
+        || is_tagged(&said);
     if may_be_call { String::new() } else { said }
 }
 
 fn unfenced(text: &str) -> &str {
-    let inner = text.strip_prefix("```json").or_else(|| text.strip_prefix("```"));
+    let inner = text
+        .strip_prefix("```")
+        .map(|fenced| fenced.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_'));
     inner.map_or(text, |inner| inner.trim_end().trim_end_matches("```").trim())
+}
+
+fn is_tagged(text: &str) -> bool {
+    CALL_TAGS.iter().any(|tag| unfenced(text).starts_with(tag))
 }
 
 pub(super) enum Written {
@@ -85,26 +95,40 @@ pub(super) enum Written {
 
 /// Recognises a reply that is wholly tool calls. One with any other words in it is only quoting them.
 pub(super) fn written_calls(reply: &str, is_tool: impl Fn(&str) -> bool) -> Written {
-    let tagged = CALL_TAGS.iter().any(|tag| reply.starts_with(tag));
-    if !tagged && !unfenced(reply).starts_with(['{', '[']) {
-        return Written::Prose;
+    let (tagged, mut rest, mut values) = (is_tagged(reply), unfenced(reply), Vec::new());
+    let without_tag =
+        |text| CALL_TAGS.iter().chain(&["</tool_call>"]).find_map(|tag| str::strip_prefix(text, tag));
+    while !rest.is_empty() {
+        if let Some(after) = without_tag(rest) {
+            rest = after.trim_start();
+            continue;
+        }
+        let mut parser = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+        match parser.next() {
+            Some(Ok(Value::Array(several))) => values.extend(several),
+            Some(Ok(value)) => values.push(value),
+            Some(Err(error)) if error.is_eof() && begins_call(rest, &is_tool) => return Written::Garbled,
+            _ => {
+                return if tagged && (!reply.starts_with("```") || reply.ends_with("```")) {
+                    Written::Garbled
+                } else {
+                    Written::Prose
+                };
+            }
+        }
+        rest = rest.get(parser.byte_offset()..).unwrap_or_default().trim_start();
     }
-    let bare = CALL_TAGS
-        .iter()
-        .chain(&["</tool_call>"])
-        .fold(unfenced(reply).to_owned(), |text, tag| text.replace(tag, " "));
-    let values: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&bare).into_iter().collect();
-    let values = values.unwrap_or_default().into_iter().flat_map(|value| match value {
-        Value::Array(values) => values,
-        value => vec![value],
-    });
     let calls: Option<Vec<RawCall>> =
-        values.map(|value| as_call(&value).filter(|call| tagged || is_tool(&call.name))).collect();
+        values.iter().map(|value| as_call(value).filter(|call| tagged || is_tool(&call.name))).collect();
     match calls {
         Some(calls) if !calls.is_empty() => Written::Calls(calls),
         _ if tagged => Written::Garbled,
         _ => Written::Prose,
     }
+}
+
+fn begins_call(json: &str, is_tool: impl Fn(&str) -> bool) -> bool {
+    matches!(json.splitn(5, '"').collect::<Vec<_>>()[..], [open, "name", _, name, _] if open.trim() == "{" && is_tool(name))
 }
 
 fn as_call(value: &Value) -> Option<RawCall> {
@@ -137,8 +161,14 @@ mod tests {
                 assert!(said.starts_with(&shown), "{shown:?} of {reply:?}");
             }
         }
-        let about_tags = "Qwen ends with `</think>` and begins with\n```\n<think>\n```";
-        assert_eq!(finished(about_tags), about_tags);
+        assert_eq!(finished("I need a ` here, SECRET </think>\nHello"), "Hello");
+        for about_tags in [
+            "Qwen ends with `</think>` and begins with\n```\n<think>\n```",
+            "Use a <thinking> tag in your prompt. Then go on.",
+            "It ends its thoughts with </think> and then answers.",
+        ] {
+            assert_eq!(finished(about_tags), about_tags);
+        }
     }
 
     #[test]
@@ -161,6 +191,11 @@ mod tests {
         assert_eq!(names(&format!("{call} is an example")), "prose");
         assert_eq!(names(r#"{"name": "Ada", "parameters": []}"#), "prose");
         assert_eq!(names("<tool_call>{\"name\": \"bash\", \"argu"), "garbled");
+        assert_eq!(names(r#"{"name": "bash", "arguments": {"a"#), "garbled");
+        assert_eq!(
+            names("```xml\n<tool_call>{\"name\": \"bash\", \"arguments\": {\"a\": \"<function\"}}\n```"),
+            r#"bash{"a":"<function"}"#
+        );
         assert_eq!(names("<function=bash><parameter=a>1</parameter></function>"), "garbled");
     }
 }

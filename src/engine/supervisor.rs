@@ -26,6 +26,8 @@ pub(crate) struct Link {
     pub(super) channel: Arc<dyn Channel>,
     pub(super) profile: Profile,
     pub(super) health: Mutex<Health>,
+    /// Whether the platform could be reached in this run; None until that is known.
+    reached: watch::Sender<Option<bool>>,
     pub(super) warnings: Mutex<Vec<String>>,
     pub(super) pairing: Mutex<Option<Pairing>>,
 }
@@ -42,7 +44,22 @@ pub(super) enum Health {
 impl Link {
     pub fn new(channel: Arc<dyn Channel>) -> Self {
         let (profile, health) = (channel.profile(), Mutex::new(Health::Connecting));
-        Self { channel, profile, health, warnings: Mutex::default(), pairing: Mutex::default() }
+        let reached = watch::Sender::new(profile.stall_after.is_none().then_some(true));
+        Self { channel, profile, health, reached, warnings: Mutex::default(), pairing: Mutex::default() }
+    }
+
+    pub(super) fn is_reached(&self) -> bool {
+        *self.reached.borrow() == Some(true)
+    }
+
+    pub(super) async fn reached(&self) -> bool {
+        _ = self.reached.subscribe().wait_for(Option::is_some).await;
+        self.is_reached()
+    }
+
+    /// Nothing waits for a first connection any longer.
+    pub(super) fn give_up(&self) {
+        self.reached.send_modify(|reached| _ = reached.get_or_insert(false));
     }
 }
 
@@ -66,12 +83,17 @@ pub(super) async fn supervise(engine: &Arc<Engine>, name: &str) -> Result<(), St
         if let ListenError::Fatal(_) = error {
             tracing::error!("{name}: stopped: {reason}");
             *link.health.lock() = Health::Stopped(reason.clone());
+            link.give_up();
             return Err(format!("{name}: {reason}"));
         }
         if began.elapsed() > LONGEST_PAUSE {
             pauses = schedule.without_max_times().build();
         }
-        let pause = pauses.next().unwrap_or(LONGEST_PAUSE);
+        let pause = if let ListenError::RateLimited(wait) = error {
+            wait
+        } else {
+            pauses.next().unwrap_or(LONGEST_PAUSE)
+        };
         tracing::warn!("{name}: {reason}; trying again in {pause:.1?}");
         *link.health.lock() = Health::Retrying(reason);
         sleep(pause).await;
@@ -116,6 +138,7 @@ impl Inbox for Port {
         self.beat.notify_one();
         let before = std::mem::replace(&mut *self.link().health.lock(), Health::Connected(Instant::now()));
         if !matches!(before, Health::Connected(_)) {
+            self.link().reached.send_replace(Some(true));
             tracing::info!("{}: connected", self.name);
         }
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::{
-    history::{AssistantMessage, Exchange, Message},
+    history::{AssistantMessage, Exchange, Image, Message, UserMessage},
     id::stable_hash,
     store::{Author, Conversation, Entry, EntryId, Result, Turn, Tx},
     text::shorten,
@@ -21,8 +21,11 @@ pub(super) struct Transcript {
     pub after: EntryId,
     pub entries: Vec<(EntryId, Entry)>,
     /// The new message, until the model has first replied to it.
-    pub input: Option<String>,
+    pub input: Option<UserMessage>,
 }
+
+/// A summary, and the last entry that it stands for.
+pub(super) type Window = (String, EntryId);
 
 /// How one model is shown a transcript.
 pub(super) struct View<'a> {
@@ -30,6 +33,8 @@ pub(super) struct View<'a> {
     pub with_tools: bool,
     /// The most bytes that one message may take.
     pub cap: usize,
+    /// The pictures that this model has refused.
+    pub refused: &'a [u64],
 }
 
 impl Transcript {
@@ -38,39 +43,48 @@ impl Transcript {
         Ok(Self { summary, after, entries: tx.history(conversation.id, after)?, input: turn.input.clone() })
     }
 
+    pub fn narrow(&mut self, (summary, after): Window) {
+        self.entries.retain(|(id, _)| id.0 > after.0);
+        (self.summary, self.after) = (Some(summary), after);
+    }
+
     pub fn stored_size(&self, cap: usize) -> usize {
         self.entries.iter().map(|(_, entry)| size(&entry.message, cap)).sum()
     }
 
     pub fn size(&self, cap: usize) -> usize {
-        let texts = self.summary.iter().chain(&self.input).map(|text| text.len().min(cap) + OVERHEAD_BYTES);
-        self.stored_size(cap) + texts.sum::<usize>()
+        let summary = self.summary.as_ref().map_or(0, |text| text.len().min(cap) + OVERHEAD_BYTES);
+        self.stored_size(cap) + summary + self.input.as_ref().map_or(0, |input| user_size(input, cap))
     }
 
     pub fn messages(&self, view: &View<'_>) -> Vec<Message> {
         let mut messages = Vec::with_capacity(self.entries.len() + 2);
         if let Some(summary) = &self.summary {
-            push_user(
-                &mut messages,
-                &format!("[Summary of the conversation so far]\n{}", shorten(summary, view.cap)),
-            );
+            push_user(&mut messages, view, &format!("[Summary of the conversation so far]\n{summary}"), &[]);
         }
         for (id, Entry { message, author }) in &self.entries {
             match message {
-                Message::User(user) => push_user(&mut messages, &shorten(&user.text, view.cap)),
+                Message::User(user) => push_user(&mut messages, view, &user.text, &user.images),
                 Message::Assistant(reply) => push_reply(&mut messages, view, *id, reply, author.as_ref()),
             }
         }
-        self.input.iter().for_each(|input| push_user(&mut messages, &shorten(input, view.cap)));
+        self.input.iter().for_each(|input| push_user(&mut messages, view, &input.text, &input.images));
         messages
     }
 }
 
 /// Joins user messages that follow each other, since many chat templates refuse two in a row.
-fn push_user(messages: &mut Vec<Message>, text: &str) {
+fn push_user(messages: &mut Vec<Message>, view: &View<'_>, text: &str, images: &[Image]) {
+    let (refused, images): (Vec<Image>, _) =
+        images.iter().cloned().partition(|image| view.refused.contains(&image.id));
+    let text =
+        shorten(text, view.cap).into_owned() + &"\n[a picture that you cannot see]".repeat(refused.len());
     match messages.last_mut() {
-        Some(Message::User(last)) => _ = write!(last.text, "\n{text}"),
-        _ => messages.push(Message::user(text)),
+        Some(Message::User(last)) => {
+            _ = write!(last.text, "\n{text}");
+            last.images.extend(images);
+        }
+        _ => messages.push(Message::User(UserMessage { text, images })),
     }
 }
 
@@ -95,11 +109,17 @@ fn push_reply(
     if author != Some(view.reader) {
         reply.opaque = None;
     }
+    let images: Vec<Image> =
+        reply.exchanges.iter_mut().flat_map(|it| std::mem::take(&mut it.output.images)).collect();
     let retold = if view.with_tools { Vec::new() } else { std::mem::take(&mut reply.exchanges) };
     if !reply.text.is_empty() || !reply.exchanges.is_empty() {
         messages.push(Message::Assistant(reply));
     }
-    retold.iter().for_each(|exchange| push_user(messages, &retell(exchange, share)));
+    retold.iter().for_each(|exchange| push_user(messages, view, &retell(exchange, share), &[]));
+    // Few protocols take a picture inside a result.
+    if !images.is_empty() {
+        push_user(messages, view, "[Tool output: the pictures of the results above]", &images);
+    }
 }
 
 pub(super) fn retell(Exchange { call, output }: &Exchange, cap: usize) -> String {
@@ -110,14 +130,27 @@ pub(super) fn retell(Exchange { call, output }: &Exchange, cap: usize) -> String
 /// About how many bytes a message takes in a prompt.
 pub(super) fn size(message: &Message, cap: usize) -> usize {
     match message {
-        Message::User(user) => user.text.len().min(cap) + OVERHEAD_BYTES,
+        Message::User(user) => user_size(user, cap),
         Message::Assistant(AssistantMessage { text, exchanges, .. }) => {
             let share = cap / exchanges.len().max(1);
             let exchange = |Exchange { call, output }: &Exchange| {
                 let arguments = serde_json::to_string(&call.arguments).map_or(0, |json| json.len());
-                call.name.len() + arguments + output.text.len().min(share) + 2 * OVERHEAD_BYTES
+                call.name.len()
+                    + arguments
+                    + output.text.len().min(share)
+                    + images_size(&output.images)
+                    + 2 * OVERHEAD_BYTES
             };
             text.len() + exchanges.iter().map(exchange).sum::<usize>() + OVERHEAD_BYTES
         }
     }
+}
+
+fn user_size(user: &UserMessage, cap: usize) -> usize {
+    user.text.len().min(cap) + images_size(&user.images) + OVERHEAD_BYTES
+}
+
+/// A picture costs about a thousand tokens. A large one counts for more, so that requests stay small too.
+fn images_size(images: &[Image]) -> usize {
+    images.iter().map(|image| (image.base64().len() / 100).max(3000)).sum()
 }

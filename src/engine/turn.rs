@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::try_join_all};
+use parking_lot::Mutex;
 use tokio::time::{timeout, timeout_at};
 
 use super::{
@@ -14,17 +15,20 @@ use super::{
     gate::Permit,
     journal::{self, Licence, Step, Task},
     lanes::Lane,
-    model::{self, Ledger},
+    ledger::Ledger,
+    model,
     prompt::World,
     proposal,
-    transcript::Transcript,
+    questions::InChat,
+    transcript::{Transcript, Window},
 };
 use crate::{
+    ConversationId, UserId,
     provider::ModelRef,
     settings::Agent,
     store::{Conversation, Invocation, Result, Turn},
     text::shorten,
-    tool::{Risk, ToolContext, ToolError, ToolOutput},
+    tool::{Host, Risk, ToolContext, ToolError, ToolOutput},
     toolbox::Listed,
 };
 
@@ -32,6 +36,8 @@ use crate::{
 const SERVERS_AT_START: Duration = Duration::from_secs(3);
 /// How long a cleared call waits for its server.
 const SERVER_FOR_CALL: Duration = Duration::from_secs(30);
+
+const QUARANTINE_WAIT: Duration = Duration::from_secs(20);
 
 /// What stays the same through a turn, so that its prompt only ever grows.
 pub(super) struct Scene {
@@ -44,6 +50,9 @@ pub(super) struct Scene {
     pub turn: Turn,
     /// The models still to try, best first.
     pub models: Vec<ModelRef>,
+    /// Set once a fallback has taken over, with the summary made for its window. That summary is not kept.
+    pub fallen_back: Option<Option<Window>>,
+    pub ledger: Mutex<Ledger>,
 }
 
 /// Works through a conversation until it has nothing to do, or waits for an owner.
@@ -57,8 +66,11 @@ pub(super) async fn work(engine: &Arc<Engine>, lane: &Arc<Lane>) -> Result<()> {
         let (conversation, turn, task) =
             match engine.store.note(move |tx| journal::next_step(tx, &settings, id, licence)).await? {
                 Step::Rest => return Ok(()),
-                Step::Suspect => {
-                    quarantine = Some(engine.quarantine.lock().await);
+                Step::Suspect(turn) => {
+                    quarantine = tokio::select! {
+                        alone = timeout(QUARANTINE_WAIT, engine.quarantine.lock()) => Some(alone.ok()),
+                        () = lane.stopped(turn) => None,
+                    };
                     continue;
                 }
                 Step::Do(step) => *step,
@@ -69,10 +81,14 @@ pub(super) async fn work(engine: &Arc<Engine>, lane: &Arc<Lane>) -> Result<()> {
             Some(scene) => Scene { conversation, turn, ..scene },
             None => Scene::new(engine, lane, conversation, turn),
         });
-        tokio::select! {
+        let done = tokio::select! {
             biased;
-            () = stopped => {}
-            done = scene.perform(task) => done?,
+            () = stopped => None,
+            done = scene.perform(task) => Some(done),
+        };
+        match done {
+            Some(done) => done?,
+            None => scene.record(None).await?,
         }
         lane.progress.lock().clear();
         quarantine = None;
@@ -93,6 +109,8 @@ impl Scene {
             conversation,
             turn,
             models,
+            fallen_back: None,
+            ledger: Mutex::default(),
         }
     }
 
@@ -105,15 +123,20 @@ impl Scene {
     }
 
     async fn ask(&mut self, transcript: Transcript) -> Result<()> {
-        let mut ledger = Ledger::default();
-        let answer = model::ask(self, transcript, &mut ledger).await?;
+        let answer = model::ask(self, transcript).await;
+        self.record(Some(answer.map(|(speech, calls)| (speech, proposal::prepare(self, calls))))).await
+    }
+
+    /// What a call has cost is recorded even if the turn was stopped during it.
+    async fn record(&self, answer: Option<journal::Answer>) -> Result<()> {
         self.lane.progress.lock().clear();
-        let answer = answer.map(|(speech, calls)| (speech, proposal::prepare(self, calls)));
         let (settings, agent, turn) = (self.engine.settings(), self.agent.clone(), self.turn.clone());
-        let channel = self.conversation.channel.clone();
-        let record = self.engine.store.write(move |tx| {
+        let (ledger, channel) = (std::mem::take(&mut *self.ledger.lock()), self.conversation.channel.clone());
+        let record = self.engine.store.insist(move |tx| {
             ledger.record(tx, &settings, &turn, &channel)?;
-            journal::record_answer(tx, &settings, &agent, &turn, answer)
+            answer
+                .clone()
+                .map_or(Ok(()), |answer| journal::record_answer(tx, &settings, &agent, &turn, answer))
         });
         record.await
     }
@@ -138,48 +161,49 @@ impl Scene {
             None => ToolOutput::failure(format!("Not run: {} is not available now.", call.tool)),
             Some(listed) => {
                 let (settings, agent, turn, name) =
-                    (engine.settings(), self.agent.clone(), self.turn.clone(), listed.name.clone());
+                    (engine.settings(), self.agent.clone(), self.turn.clone(), listed.called().to_owned());
                 let started =
-                    engine.store.write(move |tx| gate::start(tx, &settings, &agent, &turn, slot, &name));
+                    engine.store.insist(move |tx| gate::start(tx, &settings, &agent, &turn, slot, &name));
                 let Some(permit) = started.await? else { return Ok(()) };
-                self.execute(&listed, permit).await
+                engine.execute(&listed, permit, &self.tool_context()).await
             }
         };
         let turn = self.turn.clone();
         engine.store.insist(move |tx| journal::record_output(tx, &turn, slot, output.clone())).await
     }
 
-    /// The one place where a tool is called.
-    async fn execute(&self, listed: &Listed, permit: Permit) -> ToolOutput {
-        tracing::info!(tool = %listed.id, "running");
-        let context = self.tool_context();
-        let mut output = match AssertUnwindSafe(listed.tool.call(permit.into_arguments(), &context))
-            .catch_unwind()
-            .await
-        {
-            Ok(Ok(output)) => output,
-            Ok(Err(ToolError(reason))) => ToolOutput::failure(reason),
-            Err(_) => ToolOutput::failure("The tool crashed; its outcome is unknown."),
-        };
-        // Redacted first, since a cut could leave half of a secret that is then not recognised.
-        let text = self.engine.secrets.redact(&output.text);
-        let text = if text.trim().is_empty() { "(no output)" } else { &text };
-        output.text = shorten(text, self.world.settings.limits.tool_result_bytes).into_owned();
-        output
+    pub fn tool_context(&self) -> ToolContext {
+        let (engine, lane, turn) = (self.engine.clone(), self.lane.clone(), &self.turn);
+        let host = Arc::new(InChat { engine, lane, requester: turn.requester.id, reply_to: turn.reply_to });
+        self.engine.tool_context(self.conversation.id, turn.requester.id, self.agent.clone(), host)
+    }
+}
+
+impl Engine {
+    pub(super) fn tool_context(
+        &self,
+        conversation: ConversationId,
+        requester: UserId,
+        agent: Arc<Agent>,
+        host: Arc<dyn Host>,
+    ) -> ToolContext {
+        let workspace = self.workspaces.as_ref().map(|folder| folder.join(conversation.to_string()));
+        ToolContext { conversation, requester, agent, workspace, host }
     }
 
-    pub fn tool_context(&self) -> ToolContext {
-        let lane = self.lane.clone();
-        ToolContext {
-            conversation: self.conversation.id,
-            requester: self.turn.requester.id,
-            agent: self.agent.clone(),
-            workspace: self
-                .engine
-                .workspaces
-                .as_ref()
-                .map(|folder| folder.join(self.conversation.id.to_string())),
-            progress: Arc::new(move |line| lane.progress.lock().status(line)),
-        }
+    /// The one place where a tool is called.
+    pub(super) async fn execute(&self, listed: &Listed, permit: Permit, context: &ToolContext) -> ToolOutput {
+        tracing::info!(tool = %listed.id, "running");
+        let mut output =
+            match AssertUnwindSafe(listed.tool.call(permit.into_arguments(), context)).catch_unwind().await {
+                Ok(Ok(output)) => output,
+                Ok(Err(ToolError(reason))) => ToolOutput::failure(reason),
+                Err(_) => ToolOutput::failure("The tool crashed; its outcome is unknown."),
+            };
+        // Redacted first, since a cut could leave half of a secret that is then not recognised.
+        let text = self.secrets.redact(&output.text);
+        let text = if text.trim().is_empty() { "(no output)" } else { &text };
+        output.text = shorten(text, self.settings().limits.tool_result_bytes).into_owned();
+        output
     }
 }

@@ -22,6 +22,24 @@ pub struct ServerConfig {
     pub protocol_version: Option<String>,
     /// Whether a tool that calls itself read-only is believed.
     pub trust_hints: bool,
+    /// For a server whose login needs more than its address.
+    pub oauth: OAuth,
+}
+
+/// How to log in where a server does not register clients by itself.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct OAuth {
+    /// A client that was registered beforehand.
+    pub client_id: Option<String>,
+    /// That client's secret.
+    pub client_secret: Option<String>,
+    /// The address of a client metadata document, for servers that take one as the id.
+    pub client_metadata_url: Option<String>,
+    /// What to ask for, in place of what the server suggests.
+    pub scopes: Vec<String>,
+    /// The loopback port of the registered redirect.
+    pub callback_port: Option<u16>,
 }
 
 /// How messages get to a server.
@@ -61,6 +79,7 @@ impl ServerConfig {
             max_retries: None,
             protocol_version: None,
             trust_hints: true,
+            oauth: OAuth::default(),
         }
     }
 
@@ -69,14 +88,13 @@ impl ServerConfig {
         let args = args.iter().map(ToString::to_string).collect();
         Self::new(Transport::Stdio { command: command.into(), args, env: BTreeMap::new(), cwd: None })
     }
-}
 
-impl Transport {
     pub(crate) fn register_secrets(&self, secrets: &Secrets) {
-        let (Self::Stdio { env: named, .. } | Self::Http { headers: named, .. }) = self;
+        self.oauth.client_secret.iter().for_each(|secret| secrets.add(secret));
+        let (Transport::Stdio { env: named, .. } | Transport::Http { headers: named, .. }) = &self.transport;
         named.iter().for_each(|(name, value)| secrets.add_named(name, value));
-        match self {
-            Self::Stdio { args, .. } => {
+        match &self.transport {
+            Transport::Stdio { args, .. } => {
                 let apart = args
                     .iter()
                     .zip(args.iter().skip(1))
@@ -87,7 +105,7 @@ impl Transport {
                     .for_each(|(name, value)| secrets.add_named(name, value));
                 args.iter().filter_map(|arg| Url::parse(arg).ok()).for_each(|url| secrets.add_in_url(&url));
             }
-            Self::Http { url, .. } => secrets.add_in_url(url),
+            Transport::Http { url, .. } => secrets.add_in_url(url),
         }
     }
 }

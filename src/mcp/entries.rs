@@ -9,13 +9,13 @@ use std::{
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{ServerConfig, Transport};
+use super::{OAuth, ServerConfig, Transport};
 use crate::{
     files::read_text,
     vars::{self, Vars},
 };
 
-const WRAPPERS: [&str; 6] =
+pub(crate) const WRAPPERS: [&str; 6] =
     ["/mcpServers", "/mcp/servers", "/servers", "/tools/mcp/servers", "/mcp_servers", "/context_servers"];
 const ADDRESS: [&str; 4] = ["url", "endpoint", "httpUrl", "serverUrl"];
 
@@ -27,9 +27,16 @@ pub(crate) struct Entry {
     fields: Map<String, Value>,
 }
 
-/// `mcp.json`, then `mcp.d/*.json` by name, then `inline`; a later entry replaces an earlier one of its name.
-/// A file that cannot be read adds a problem, and leaves the others usable.
-pub(crate) fn read_all(home: &Path, inline: Vec<Entry>) -> (Vec<Entry>, Vec<String>) {
+/// `base`, then the files, then `inline`; a later entry replaces an earlier one of its name.
+pub(crate) fn read_all(base: Vec<Entry>, home: &Path, inline: Vec<Entry>) -> (Vec<Entry>, Vec<String>) {
+    let (entries, problems) = read_each(home);
+    let by_name: BTreeMap<String, Entry> =
+        base.into_iter().chain(entries).chain(inline).map(|entry| (entry.name.clone(), entry)).collect();
+    (by_name.into_values().collect(), problems)
+}
+
+/// `mcp.json`, then `mcp.d/*.json` by name. A file that cannot be read adds a problem, and leaves the others usable.
+pub(crate) fn read_each(home: &Path) -> (Vec<Entry>, Vec<String>) {
     let fragments =
         std::fs::read_dir(home.join("mcp.d")).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<PathBuf> =
@@ -42,9 +49,7 @@ pub(crate) fn read_all(home: &Path, inline: Vec<Entry>) -> (Vec<Entry>, Vec<Stri
             Err(problem) => problems.push(format!("{}: {problem}", file.display())),
         }
     }
-    let by_name: BTreeMap<String, Entry> =
-        entries.into_iter().chain(inline).map(|entry| (entry.name.clone(), entry)).collect();
-    (by_name.into_values().collect(), problems)
+    (entries, problems)
 }
 
 /// `request_timeout_secs`, `requestTimeoutSecs` and `Request-Timeout-Secs` are one key.
@@ -189,7 +194,28 @@ impl Entry {
         config.protocol_version =
             self.get(&["protocolVersion", "defaultProtocolVersion"]).and_then(Value::as_str).map(Into::into);
         config.trust_hints = self.flag("trust_hints")?.unwrap_or(true) && !can_see(&config.transport, home);
+        config.oauth = self.oauth(&expand)?;
         Ok(config)
+    }
+
+    fn oauth(&self, expand: &Expand<'_>) -> Result<OAuth, String> {
+        let fields = self.get(&["oauth"]).and_then(Value::as_object).cloned().unwrap_or_default();
+        let text =
+            |keys: &[&str]| member(&fields, keys).map(|value| expand(&strings(value).join(" "))).transpose();
+        Ok(OAuth {
+            client_id: text(&["client_id"])?,
+            client_secret: text(&["client_secret"])?,
+            client_metadata_url: text(&["client_metadata_url"])?,
+            scopes: text(&["scopes", "scope"])?
+                .unwrap_or_default()
+                .split_whitespace()
+                .map(Into::into)
+                .collect(),
+            callback_port: text(&["callback_port"])?
+                .map(|port| port.parse())
+                .transpose()
+                .map_err(|_| "`callback_port` should be a port")?,
+        })
     }
 
     fn process(&self, expand: &Expand<'_>, folder: &Path) -> Result<Transport, String> {

@@ -1,51 +1,61 @@
-//! The MCP client: servers from config files, each under a supervisor that publishes its tools.
+//! The MCP client: each server has a supervisor, which publishes its tools.
 
+mod calls;
 mod config;
 mod connect;
 mod content;
+mod elicitation;
 #[cfg(feature = "cli")]
 mod entries;
+mod handler;
+#[cfg(feature = "cli")]
+mod login;
+mod oauth;
 mod server;
+mod sse;
+mod stderr;
 mod tools;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-pub use self::config::{ServerConfig, Transport};
-#[cfg(feature = "cli")]
-pub(crate) use self::entries::{Entry, read_all};
+pub use self::config::{OAuth, ServerConfig, Transport};
 use self::server::Server;
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    entries::{Entry, WRAPPERS, read_all, read_each},
+    login::log_in,
+    server::last_state,
+};
 use crate::{
     Secrets,
-    toolbox::{ServerState, Toolbox},
+    id::stable_hash,
+    toolbox::{ServerState, Toolbox, legal_name},
 };
 
 /// All servers of one bot.
 pub(crate) struct Servers(Vec<Arc<Server>>);
 
 impl Servers {
-    /// A server whose config is an error shows that as its state. `folder` holds a private folder for each.
+    /// A server whose config is an error shows that as its state.
     pub fn new(
         configs: Vec<(String, Result<ServerConfig, String>)>,
         toolbox: &Toolbox,
         secrets: &Secrets,
-        folder: Option<PathBuf>,
+        data: Option<&Path>,
     ) -> Self {
         let mut servers = Vec::new();
         for (name, config) in configs {
             match config {
                 Ok(config) => {
-                    config.transport.register_secrets(secrets);
+                    config.register_secrets(secrets);
                     toolbox.set_state(&name, ServerState::Connecting);
-                    servers.push(Arc::new(Server::new(
-                        name,
-                        config,
-                        toolbox.clone(),
-                        secrets.clone(),
-                        folder.as_deref(),
-                    )));
+                    servers.push(Arc::new(Server::new(name, config, toolbox.clone(), secrets.clone(), data)));
                 }
                 Err(problem) => {
                     tracing::warn!("MCP server {name}: {problem}");
@@ -56,8 +66,30 @@ impl Servers {
         Self(servers)
     }
 
-    /// Runs them side by side, and has ended their processes when it returns.
-    pub async fn run(&self, stop: &CancellationToken) {
-        join_all(self.0.iter().map(|server| Box::pin(server.supervise(stop)))).await;
+    /// Runs them side by side for as long as `work` takes, and has ended their processes when it returns.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let stop = CancellationToken::new();
+        let work = async {
+            let _then_stop = stop.drop_guard_ref();
+            work.await
+        };
+        tokio::join!(work, join_all(self.0.iter().map(|server| Box::pin(server.supervise(&stop))))).0
+    }
+}
+
+/// Where one server's files are kept.
+pub(crate) struct Files {
+    /// Its working folder.
+    pub folder: PathBuf,
+    pub login: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Files {
+    pub fn of(data: &Path, server: &str) -> Self {
+        let name = Some(legal_name(server)).filter(|legal| legal == server);
+        let name = name.unwrap_or_else(|| format!("{}-{:x}", legal_name(server), stable_hash(&[server])));
+        let record = |kind: &str| data.join("mcp-state").join(format!("{name}.{kind}.json"));
+        Self { folder: data.join("mcp-data").join(&name), login: record("login"), state: record("state") }
     }
 }

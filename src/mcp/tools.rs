@@ -1,33 +1,150 @@
-//! A server's tool as one of ours.
+//! A server's tools, resources and prompts as tools of ours.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
-use rmcp::model::CallToolRequestParams;
-use tokio::time::timeout;
+use rmcp::ServiceError;
+use serde_json::{Value, json};
 
-use super::{content, server::Server};
-use crate::tool::{Arguments, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
+use super::{connect::Client, content, server::Server};
+use crate::{
+    text::one_line,
+    tool::{Arguments, Exposure, Review, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec},
+    toolbox::GET_PROMPT,
+};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Tool,
+    Resources,
+    Prompts,
+}
 
 pub(super) struct ServerTool {
     server: Weak<Server>,
+    kind: Kind,
     spec: ToolSpec,
+    /// Compiled on first use, since most tools of a large server never are used.
+    validator: OnceLock<Box<Validator>>,
 }
 
 impl ServerTool {
-    pub fn new(server: &Arc<Server>, tool: rmcp::model::Tool) -> Self {
-        let read_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
-        let risk = if read_only && server.config.trust_hints { Risk::Reads } else { Risk::Acts };
-        let description =
-            tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default().trim().to_owned();
-        let spec = ToolSpec {
-            name: tool.name.into(),
-            description,
-            parameters: Arc::unwrap_or_clone(tool.input_schema).into(),
-            risk,
-        };
-        Self { server: Arc::downgrade(server), spec }
+    fn of(server: &Arc<Server>, kind: Kind, mut spec: ToolSpec) -> Arc<dyn Tool> {
+        if !server.config.trust_hints {
+            spec.risk = Risk::Acts;
+        }
+        Arc::new(Self { server: Arc::downgrade(server), kind, spec, validator: OnceLock::new() })
     }
+
+    pub fn tool(server: &Arc<Server>, tool: rmcp::model::Tool) -> Arc<dyn Tool> {
+        let risk = if tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true) {
+            Risk::Reads
+        } else {
+            Risk::Acts
+        };
+        let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default().trim();
+        Self::of(
+            server,
+            Kind::Tool,
+            ToolSpec::new(&tool.name, description, Arc::unwrap_or_clone(tool.input_schema).into(), risk),
+        )
+    }
+
+    pub fn resources(server: &Arc<Server>) -> Arc<dyn Tool> {
+        let parameters = json!({"properties": {"server": {"type": "string"}, "uri": {"type": "string"}}, "required": ["server"]});
+        let spec = ToolSpec::new(
+            "resources/read",
+            "Read a server's resource; without uri, list them.",
+            parameters,
+            Risk::Reads,
+        );
+        Self::of(
+            server,
+            Kind::Resources,
+            ToolSpec { exposure: Exposure::Shared("mcp_read_resource"), ..spec },
+        )
+    }
+
+    pub fn prompts(server: &Arc<Server>) -> Arc<dyn Tool> {
+        let arguments = json!({"type": ["string", "object"], "description": "A JSON object"});
+        let parameters = json!({"properties": {"server": {"type": "string"}, "name": {"type": "string"}, "arguments": arguments}, "required": ["server"]});
+        let spec = ToolSpec::new(
+            "prompts/get",
+            "Get a server's prompt; without name, list them.",
+            parameters,
+            Risk::Reads,
+        );
+        Self::of(server, Kind::Prompts, ToolSpec { exposure: Exposure::Shared(GET_PROMPT), ..spec })
+    }
+
+    async fn request(
+        &self,
+        client: &Client,
+        arguments: Arguments,
+        token: i64,
+    ) -> Result<ToolOutput, Failure> {
+        let given = |key: &str| arguments.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
+        Ok(match (self.kind, given("uri"), given("name")) {
+            (Kind::Tool, ..) => {
+                let call = json!({"name": self.spec.name, "arguments": arguments, "_meta": {"progressToken": token}});
+                content::of_result(&json!(client.call_tool(serde_json::from_value(call)?).await?))
+            }
+            (Kind::Resources, Some(uri), _) => {
+                let read = json!(client.read_resource(serde_json::from_value(json!({"uri": uri}))?).await?);
+                content::of_blocks(content::list(&read["contents"]))
+            }
+            (Kind::Resources, None, _) => {
+                let templates = client.list_all_resource_templates().await.unwrap_or_default();
+                listing([json!(templates), json!(client.list_all_resources().await?)])
+            }
+            (Kind::Prompts, _, Some(name)) => {
+                let get = json!({"name": name, "arguments": prompt_arguments(arguments.get("arguments"))?});
+                let prompt = json!(client.get_prompt(serde_json::from_value(get)?).await?);
+                content::of_blocks(content::list(&prompt["messages"]).map(|message| &message["content"]))
+            }
+            (Kind::Prompts, _, None) => listing([json!(client.list_all_prompts().await?)]),
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("Not run: {0}")]
+    Arguments(#[from] serde_json::Error),
+    #[error(transparent)]
+    Server(#[from] ServiceError),
+}
+
+/// A prompt's arguments are all text.
+fn prompt_arguments(given: Option<&Value>) -> serde_json::Result<Arguments> {
+    let given: Arguments = match given {
+        Some(Value::Object(arguments)) => arguments.clone(),
+        Some(Value::String(json)) if !json.trim().is_empty() => serde_json::from_str(json)?,
+        _ => Arguments::new(),
+    };
+    Ok(given
+        .into_iter()
+        .map(|(name, value)| (name, if value.is_string() { value } else { value.to_string().into() }))
+        .collect())
+}
+
+fn listing(lists: impl IntoIterator<Item = Value>) -> ToolOutput {
+    let line = |item: &Value| {
+        let arguments = content::list(&item["arguments"])
+            .filter_map(|argument| argument["name"].as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let parts = ["uri", "uriTemplate", "name", "description"].iter().filter_map(|key| item[key].as_str());
+        let line = one_line(&parts.collect::<Vec<_>>().join(" – "), 400);
+        if arguments.is_empty() { line } else { format!("{line} (arguments: {arguments})") }
+    };
+    ToolOutput::text(
+        lists
+            .into_iter()
+            .flat_map(|list| content::list(&list).map(line).collect::<Vec<_>>())
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 #[async_trait]
@@ -36,20 +153,63 @@ impl Tool for ServerTool {
         &self.spec
     }
 
-    async fn call(&self, arguments: Arguments, _: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let gone = || ToolError("Not run: its server is not connected.".into());
-        let server = self.server.upgrade().ok_or_else(gone)?;
-        let connection = server.connection().ok_or_else(gone)?;
-        let call = connection
-            .call_tool(CallToolRequestParams::new(self.spec.name.clone()).with_arguments(arguments));
-        match timeout(server.config.request_timeout, call).await {
-            Ok(Ok(result)) => Ok(content::of_result(&serde_json::to_value(result)?)),
-            Ok(Err(rmcp::ServiceError::McpError(error))) => Err(ToolError(error.message.into())),
-            Ok(Err(error)) => Err(ToolError(format!("Outcome unknown: {error}."))),
-            Err(_) => Err(ToolError(format!(
-                "Outcome unknown: no answer within {:?}.",
-                server.config.request_timeout
-            ))),
-        }
+    fn review(&self, arguments: &Arguments, _: &ToolContext) -> Result<Review, ToolError> {
+        let validator = self.validator.get_or_init(|| Box::new(Validator::new(&self.spec.parameters)));
+        validator.check(&arguments.clone().into()).map_err(|problem| {
+            ToolError(format!("Not run: the arguments do not fit the schema. {problem}"))
+        })?;
+        Ok(Review::of(self.spec.risk))
+    }
+
+    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let connected = self.server.upgrade().and_then(|server| Some((server.client()?, server)));
+        let (client, server) =
+            connected.ok_or_else(|| ToolError("Not run: its server is not connected.".into()))?;
+        let patience = server.config.request_timeout;
+        let reason = match server
+            .calls
+            .run(context, patience, |token| self.request(&client, arguments, token))
+            .await
+        {
+            Some(Ok(output)) => return Ok(output),
+            Some(Err(Failure::Server(ServiceError::McpError(error)))) => {
+                return Err(ToolError(error.message.into()));
+            }
+            Some(Err(Failure::Server(error))) if let Some(remedy) = server.refused(&error) => {
+                return Err(ToolError(format!("Not run: {remedy}")));
+            }
+            Some(Err(Failure::Server(error))) => crate::text::causes(&error),
+            Some(Err(error)) => return Err(error.into()),
+            None => format!("no answer within {patience:?}"),
+        };
+        server.doubted.notify_one();
+        Err(ToolError(format!(
+            "Outcome unknown: {reason}. The call may have taken effect, and was not sent again."
+        )))
+    }
+}
+
+/// Checks values against a schema. One that is itself invalid lets everything through, for its server to judge.
+pub(super) struct Validator(Option<(boon::Schemas, boon::SchemaIndex)>);
+
+impl Validator {
+    pub fn new(schema: &Value) -> Self {
+        const LOCATION: &str = "urn:arguments";
+        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        // By default a `$ref` could name any file on this machine.
+        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+        let index = compiler
+            .add_resource(LOCATION, schema.clone())
+            .ok()
+            .and_then(|()| compiler.compile(LOCATION, &mut schemas).ok());
+        Self(index.map(|index| (schemas, index)))
+    }
+
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        let Some((schemas, index)) = &self.0 else { return Ok(()) };
+        let problems = |error: boon::ValidationError<'_, '_>| {
+            error.to_string().lines().skip(1).collect::<Vec<_>>().join(" ").replace("at '': ", "")
+        };
+        schemas.validate(value, *index).map_err(|error| one_line(&problems(error), 1000))
     }
 }

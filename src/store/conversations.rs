@@ -32,6 +32,8 @@ pub(crate) struct ConversationState {
     pub told_no_tools: Option<ModelRef>,
     /// The bytes of prompt that a model turned out to take, where that is less than was assumed.
     pub learned_room: Option<(ModelRef, usize)>,
+    /// The pictures in view that a model would not take.
+    pub refused_images: Option<(ModelRef, Vec<u64>)>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +67,16 @@ impl Tx<'_> {
 
     /// Finds the conversation, or begins it.
     pub fn conversation_at(&self, channel: &str, at: Address) -> Result<Conversation> {
+        self.conversation_from(channel, at, None)
+    }
+
+    /// The same; a new one has heard `first`.
+    pub fn conversation_from(
+        &self,
+        channel: &str,
+        at: Address,
+        first: Option<MessageId>,
+    ) -> Result<Conversation> {
         if let Some(known) = self.find_conversation(channel, at)? {
             return Ok(known);
         }
@@ -73,6 +85,7 @@ impl Tx<'_> {
             (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)),
         )?;
         let id = id.ok_or_else(|| StoreError::Broken("a new conversation got no id".into()))?;
+        first.map_or(Ok(()), |message| self.heard(channel, at, message))?;
         Ok(Conversation { id, channel: channel.into(), at, state: ConversationState::default(), draft: None })
     }
 
@@ -90,9 +103,11 @@ impl Tx<'_> {
         self.run("UPDATE conversations SET draft = ?2 WHERE id = ?1", (id, draft)).map(drop)
     }
 
-    pub fn heard(&self, id: ConversationId, message: MessageId) -> Result<()> {
-        let sql = "UPDATE conversations SET last_message = ?2, last_message_at = ?3 WHERE id = ?1";
-        self.run(sql, (id, message, self.now)).map(drop)
+    /// Does nothing where no conversation has begun.
+    pub fn heard(&self, channel: &str, at: Address, message: MessageId) -> Result<()> {
+        let sql = "UPDATE conversations SET last_message = ?5, last_message_at = ?6 WHERE channel = ?1 AND kind = ?2 AND chat = ?3 AND thread = ?4";
+        self.run(sql, (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD), message, self.now))
+            .map(drop)
     }
 
     pub fn recently_heard(&self, channel: &str, most: u32) -> Result<Vec<(Address, MessageId)>> {

@@ -8,6 +8,7 @@ use super::{Result, Signal, Slot, Tx, tx::Json};
 use crate::{
     ConversationId, MessageId, Time, UserId,
     channel::{Person, Quote},
+    history::UserMessage,
 };
 
 /// Longer than any platform keeps offering a message.
@@ -25,8 +26,8 @@ pub(crate) struct Queued {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Input {
     /// Already worded for the model.
-    Message { text: String, reply_to: Option<MessageId> },
-    /// A call that was decided after the chat had moved on.
+    Message { message: UserMessage, reply_to: Option<MessageId> },
+    /// A call that was decided after the chat had moved on, or that a command made.
     Decided(Box<Slot>),
 }
 
@@ -69,9 +70,17 @@ impl Tx<'_> {
         Ok(Some(queued))
     }
 
-    /// Drops what a person has queued, and says whether there was anything.
+    /// Drops a person's queued messages, and says whether there were any. A call that an owner decided stays.
     pub fn unqueue(&self, conversation: ConversationId, person: UserId) -> Result<bool> {
-        Ok(self.run("DELETE FROM inbox WHERE conversation = ?1 AND person = ?2", (conversation, person))? > 0)
+        let mut queued = self.rows::<(i64, Json<Queued>)>(
+            "SELECT seq, body FROM inbox WHERE conversation = ?1 AND person = ?2",
+            (conversation, person),
+        )?;
+        queued.retain(|(_, Json(queued))| matches!(queued.input, Input::Message { .. }));
+        for (seq, _) in &queued {
+            self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
+        }
+        Ok(!queued.is_empty())
     }
 
     /// Keeps a line of a group's talk, and lets the oldest go.

@@ -7,7 +7,7 @@ use super::{Author, Result, Tx, tx::Json};
 use crate::{
     ConversationId, MessageId,
     channel::Person,
-    history::{ToolCall, ToolOutput},
+    history::{ToolCall, ToolOutput, UserMessage},
     id::Code,
     toolbox::ToolId,
 };
@@ -23,7 +23,7 @@ pub(crate) struct Turn {
     pub requester: Person,
     pub reply_to: Option<MessageId>,
     /// What was asked. It joins the history with the first reply, so a message that breaks turns stays out.
-    pub input: Option<String>,
+    pub input: Option<UserMessage>,
     /// How often the present step was begun. More than once means that the process died in it.
     pub attempts: u32,
     /// A digest of the calls and results of each finished round.
@@ -71,9 +71,16 @@ pub(crate) struct Slot {
     /// As the model wrote it.
     pub call: ToolCall,
     pub state: CallState,
+    /// An owner said yes to it, so it need not wait for the calls before it.
+    #[serde(default)]
+    pub approved: bool,
 }
 
 impl Slot {
+    pub fn new(call: ToolCall, state: CallState) -> Self {
+        Self { call, state, approved: false }
+    }
+
     pub fn waits_for(&self, approval: &Code) -> bool {
         matches!(&self.state, CallState::Waiting(code) if code == approval)
     }

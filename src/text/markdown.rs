@@ -1,6 +1,6 @@
 //! Turns a model's Markdown into the few styles that every chat platform has.
 
-use std::mem::discriminant;
+use std::{collections::HashSet, mem::discriminant};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -14,9 +14,24 @@ impl RichText {
     /// Parses Markdown. HTML, and anything left unclosed, stays as it was written.
     pub fn from_markdown(source: &str) -> Self {
         let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
-        let mut writer = Writer::default();
-        for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
-            writer.event(event, source.get(range).unwrap_or_default());
+        let (mut writer, mut events) =
+            (Writer::default(), Parser::new_ext(source, options).into_offset_iter());
+        let mut read_to = 0;
+        for (event, range) in events.by_ref() {
+            let (before, own) = (
+                source.get(..range.start).unwrap_or_default(),
+                source.get(range.clone()).unwrap_or_default(),
+            );
+            if matches!(event, Event::Text(_)) {
+                writer.keep_backslash(read_to < range.start && before.ends_with('\\'), own);
+                read_to = range.end;
+            }
+            writer.event(event, before, own);
+        }
+        let mut sources: Vec<_> = events.reference_definitions().iter().map(|(_, link)| link).collect();
+        sources.sort_by_key(|link| link.span.start);
+        for unused in sources.into_iter().filter(|link| !writer.linked.contains(&*link.dest)) {
+            writer.out.line().push(source.get(unused.span.clone()).unwrap_or_default().trim_end());
         }
         // A reply of nothing but markup, such as "1." or "#", must not vanish.
         if writer.out.text.trim().is_empty() { source.into() } else { writer.out }
@@ -30,8 +45,8 @@ struct Writer {
     endings: Vec<Ending>,
     /// The styles in force.
     styles: Vec<Style>,
-    /// The next number of each open list.
-    lists: Vec<Option<u64>>,
+    open_lists: usize,
+    linked: HashSet<String>,
     /// Whether a list marker or the start of a quote was just written, which the next block continues.
     fresh_line: bool,
     table: Option<Vec<Vec<String>>>,
@@ -41,13 +56,24 @@ enum Ending {
     Nothing,
     Span(usize),
     Text(String),
+    /// With the row as it was written.
+    Row(String),
 }
 
 impl Writer {
-    fn event(&mut self, event: Event<'_>, source: &str) {
+    /// Markdown takes a backslash before any punctuation as an escape, also in `C:\Users\me\.ssh` or `\d+\.`.
+    fn keep_backslash(&mut self, escaped: bool, text: &str) {
+        let word = self.out.text.rsplit(char::is_whitespace).next().filter(|_| escaped).unwrap_or_default();
+        let in_path = word.len() < 300 && (word.contains('\\') || word.ends_with(':'));
+        if escaped && (in_path || text.starts_with(['"', '\'', '/', '?', '{', '}', '^'])) {
+            self.text("\\");
+        }
+    }
+
+    fn event(&mut self, event: Event<'_>, before: &str, source: &str) {
         match event {
             Event::Start(tag) => {
-                let ending = self.start(tag, source);
+                let ending = self.start(tag, before, source);
                 self.endings.push(ending);
             }
             Event::End(tag) => self.end(tag),
@@ -66,7 +92,7 @@ impl Writer {
         }
     }
 
-    fn start(&mut self, tag: Tag<'_>, source: &str) -> Ending {
+    fn start(&mut self, tag: Tag<'_>, before: &str, source: &str) -> Ending {
         match tag {
             Tag::Paragraph | Tag::HtmlBlock => self.block(),
             Tag::Heading { .. } => return self.block_style(Style::Bold),
@@ -75,22 +101,33 @@ impl Writer {
                 self.fresh_line &= self.out.text.ends_with('\n');
                 return self.block_style(Style::Block(language(&kind)));
             }
-            Tag::List(first) => {
-                if self.lists.is_empty() {
+            Tag::List(_) => {
+                if self.open_lists == 0 {
                     self.block();
                 }
-                self.lists.push(first);
+                self.open_lists += 1;
             }
-            Tag::Item => self.item(),
+            Tag::Item => self.item(source),
             Tag::Table(_) => {
                 self.block();
                 self.table = Some(Vec::new());
             }
-            Tag::TableHead | Tag::TableRow => self.table.iter_mut().for_each(|rows| rows.push(Vec::new())),
+            Tag::TableHead | Tag::TableRow => {
+                self.table.iter_mut().for_each(|rows| rows.push(Vec::new()));
+                return Ending::Row(source.trim().into());
+            }
             Tag::TableCell => self.row().into_iter().for_each(|cells| cells.push(String::new())),
-            // Models mean `__init__` and "~5 to ~9" literally far more often than as styles.
+            // Models mean `__init__`, `2*3*4`, `*.a *.b` and "~5 to ~9" literally far more often than as styles.
             Tag::Strong if source.starts_with("__") => return self.literal("__"),
             Tag::Strikethrough if !source.starts_with("~~") => return self.literal("~"),
+            Tag::Strong if before.ends_with(|c: char| c.is_ascii_digit()) => return self.literal("**"),
+            Tag::Emphasis
+                if source.starts_with("*.")
+                    || source.ends_with("/*")
+                    || before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/') =>
+            {
+                return self.literal(if source.starts_with('*') { "*" } else { "_" });
+            }
             Tag::Strong => return self.style(Style::Bold),
             Tag::Emphasis => return self.style(Style::Italic),
             Tag::Strikethrough => return self.style(Style::Strike),
@@ -103,7 +140,7 @@ impl Writer {
 
     fn end(&mut self, tag: TagEnd) {
         match tag {
-            TagEnd::List(_) => _ = self.lists.pop(),
+            TagEnd::List(_) => self.open_lists -= 1,
             TagEnd::CodeBlock | TagEnd::HtmlBlock if !self.fresh_line && self.out.text.ends_with('\n') => {
                 self.out.text.pop();
             }
@@ -122,6 +159,13 @@ impl Writer {
         match ending {
             Ending::Nothing => {}
             Ending::Text(text) => self.text(&text),
+            // The parser drops the cells past the heading's, as when code in a cell has a pipe.
+            Ending::Row(source) => {
+                let written = source.replace("\\|", "").trim_matches('|').split('|').count();
+                if let Some(cells) = self.row().filter(|cells| cells.len() < written) {
+                    *cells = vec![source.trim_matches('|').trim().into()];
+                }
+            }
             Ending::Span(span) => {
                 self.styles.pop();
                 self.out.close(span);
@@ -142,7 +186,7 @@ impl Writer {
     }
 
     fn block(&mut self) {
-        match (self.fresh_line, self.lists.is_empty()) {
+        match (self.fresh_line, self.open_lists == 0) {
             (true, _) => {}
             (false, true) => _ = self.out.paragraph(),
             (false, false) => _ = self.out.line(),
@@ -155,12 +199,10 @@ impl Writer {
         self.style(style)
     }
 
-    fn item(&mut self) {
-        let indent = "   ".repeat(self.lists.len().saturating_sub(1).min(DEEPEST_INDENT));
-        let marker = match self.lists.last_mut() {
-            Some(Some(next)) => format!("{}. ", std::mem::replace(next, *next + 1)),
-            _ => "• ".into(),
-        };
+    fn item(&mut self, source: &str) {
+        let indent = "   ".repeat(self.open_lists.saturating_sub(1).min(DEEPEST_INDENT));
+        let number: String = source.trim_start().chars().take_while(char::is_ascii_digit).collect();
+        let marker = if number.is_empty() { "• ".into() } else { format!("{number}. ") };
         self.out.line().push(indent).push(marker);
         self.fresh_line = true;
     }
@@ -184,8 +226,12 @@ impl Writer {
     }
 
     fn link(&mut self, url: &str, source: &str) -> Ending {
+        self.linked.insert(url.into());
         let style = Style::Link(url.into());
         let on_the_web = url.starts_with("https://") || url.starts_with("http://");
+        if source.trim_start_matches('[').strip_prefix(url).is_some_and(|rest| rest.starts_with(']')) {
+            return Ending::Nothing;
+        }
         let labelled = !source.trim_start_matches('!').starts_with("[]");
         if on_the_web && labelled && url.len() <= LONGEST_LINK && self.can_style(&style) {
             self.style(style)
@@ -232,10 +278,26 @@ mod tests {
 
     #[test]
     fn what_is_not_markup_stays_as_written() {
-        for text in ["**open a_b x < y", "Vec<String> & <b>b</b>", "__init__.py", "~5 to 9~", "#", "```\n```"]
-        {
+        for text in [
+            "**open a_b x < y",
+            "Vec<String> & <b>b</b>",
+            "__init__.py",
+            "~5 to 9~",
+            "2*3*4 = 2**3**1",
+            "Delete *.tmp and src/*.rs",
+            r"C:\Users\me\.ssh",
+            "3. a\n2. b",
+            "See\n[2]: https://a.example",
+            "#",
+            "```\n```",
+        ] {
             assert_eq!(outline(text), text);
         }
+        assert_eq!(
+            outline("a\\_b [https://a.example](https://a.example)\n\n[2]: https://b.example"),
+            "a_b https://a.example\n[2]: https://b.example"
+        );
+        assert!(outline("| a | b |\n|-|-|\n| `x|y` | last |").contains("`x|y` | last"));
         assert_eq!(
             outline("[run](javascript:go) <https://a.example>"),
             "run (javascript:go) https://a.example"

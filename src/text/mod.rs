@@ -73,6 +73,12 @@ pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a st
     best.map(|(_, name)| format!(" Did you mean `{name}`?")).unwrap_or_default()
 }
 
+/// For a terminal. Control characters from a model or a tool could repaint the screen, and with it a card.
+#[cfg(feature = "terminal")]
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,11 +3,11 @@
 use std::{collections::VecDeque, process::Stdio, time::Duration};
 
 use async_trait::async_trait;
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::ChildStdout, time::timeout};
 
+use crate::process::{self, Group};
 use crate::tool::{
     Always, Arguments, Review, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments,
 };
@@ -55,21 +55,14 @@ impl Tool for Bash {
 
     async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let (Command { command }, workspace) = (parse_arguments(&arguments)?, context.workspace()?);
-        let mut shell = CommandWrap::with_new("bash", |shell| {
-            shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(workspace);
-            shell.env_clear().envs(crate::vars::inherited());
-            shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        });
-        // A session of its own also keeps the command from the terminal, where it could type an approval.
-        #[cfg(unix)]
-        shell.wrap(process_wrap::tokio::ProcessSession);
-        #[cfg(windows)]
-        shell.wrap(process_wrap::tokio::JobObject);
+        let mut shell = process::command("bash");
+        shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(workspace);
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut group =
-            Group(shell.spawn().map_err(|error| ToolError(format!("bash could not be started: {error}")))?);
-        let (mut pipe, mut output) = (group.0.stdout().take(), Output::default());
+            Group::spawn(shell).map_err(|error| ToolError(format!("bash could not be started: {error}")))?;
+        let (mut pipe, mut output) = (group.child().stdout().take(), Output::default());
         let ended = tokio::select! {
-            ended = timeout(self.deadline, group.0.inner_mut().wait()) => ended,
+            ended = timeout(self.deadline, group.leader_ended()) => ended,
             never = async { output.read(&mut pipe).await; std::future::pending().await } => never,
         };
         drop(group);
@@ -80,15 +73,6 @@ impl Tool for Bash {
             Ok(status) => ToolOutput::failure(format!("{text}\n[{}]", status?)),
             Err(_) => ToolOutput::failure(format!("{text}\n[ended after {} s]", self.deadline.as_secs())),
         })
-    }
-}
-
-/// Ends the shell and all that it started, also when the turn is stopped.
-struct Group(Box<dyn ChildWrapper>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        _ = self.0.start_kill();
     }
 }
 

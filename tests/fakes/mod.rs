@@ -4,6 +4,7 @@ pub mod chat;
 mod discord;
 pub mod model;
 pub mod notes;
+pub mod remote;
 mod telegram;
 pub mod wire;
 

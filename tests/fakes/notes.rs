@@ -42,7 +42,7 @@ impl Notes {
         notes
     }
 
-    /// Its entry in `mcp.json`. The modes are `noisy`, `mute`, `odd`, and a number of further tools.
+    /// Its entry in `mcp.json`. The modes are `noisy`, `mute`, `odd`, `full`, `stateless`, and a number of further tools.
     pub fn entry(&self, mode: &str) -> Value {
         let args = ["--exact", "fakes::notes::serve", "--ignored", "--nocapture"];
         json!({"command": std::env::current_exe().unwrap(), "args": args, "env": {"NOTES_PORT": self.port, "NOTES_MODE": mode}})
@@ -74,8 +74,9 @@ async fn follow(mut socket: tokio::net::TcpStream, activity: Watched<Activity>) 
 fn tools(mode: &str) -> Vec<Value> {
     let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}});
     let tool = |name: &str, about: &str, reads: bool| json!({"name": name, "description": about, "inputSchema": schema, "annotations": {"readOnlyHint": reads}});
-    let mut tools: Vec<Value> =
-        ["read", "environment", "huge", "hang", "crash"].map(|name| tool(name, "Looks.", true)).into();
+    let mut tools: Vec<Value> = ["read", "environment", "huge", "hang", "crash", "freeze"]
+        .map(|name| tool(name, "Looks.", true))
+        .into();
     tools.extend(["write", "slow"].map(|name| tool(name, "Changes a note.", false)));
     tools.extend(
         (0..mode.parse().unwrap_or(0))
@@ -89,11 +90,35 @@ fn tools(mode: &str) -> Vec<Value> {
             json!({"name": "loose", "inputSchema": {"properties": {"list": {"type": ["array", "null"]}}}}),
         );
     }
+    if ["full", "stateless"].contains(&mode) {
+        tools.extend(
+            ["picture", "structured", "failing", "ask", "progress", "grow"]
+                .map(|name| tool(name, "Shows a feature.", true)),
+        );
+        tools.push(json!({"name": "strict", "inputSchema": {"properties": {"count": {"type": "integer", "minimum": 1}}, "required": ["count"]}}));
+    }
     tools
+}
+
+fn send(mut message: Value) {
+    message["jsonrpc"] = "2.0".into();
+    println!("{message}");
+}
+
+fn form() -> Value {
+    let fields = json!({"colour": {"type": "string", "enum": ["red", "blue"]}, "count": {"type": "integer", "minimum": 1, "default": 3}});
+    let schema = json!({"type": "object", "properties": fields, "required": ["colour"]});
+    json!({"method": "elicitation/create", "params": {"mode": "form", "message": "Which paint?", "requestedSchema": schema}})
+}
+
+fn said(text: impl ToString) -> Value {
+    json!({"content": [{"type": "text", "text": text.to_string()}]})
 }
 
 struct Server {
     mode: String,
+    grown: bool,
+    subscription: Value,
     reports: TcpStream,
 }
 
@@ -104,21 +129,86 @@ impl Server {
         std::io::Read::read_exact(&mut self.reports, &mut [0]).unwrap();
     }
 
-    fn answer(&mut self, method: &str, params: &Value) -> Option<Result<Value, Value>> {
-        Some(Ok(match method {
+    fn answer(&mut self, request: &Value) -> Option<Result<Value, Value>> {
+        let (params, stateless) = (&request["params"], self.mode == "stateless");
+        let (full, info) = (stateless || self.mode == "full", json!({"name": "notes", "version": "1"}));
+        let capabilities = if full {
+            json!({"tools": {"listChanged": true}, "resources": {}, "prompts": {}})
+        } else {
+            json!({"tools": {}})
+        };
+        Some(Ok(match request["method"].as_str().unwrap_or("answer") {
             _ if self.mode == "mute" => return None,
-            "initialize" => {
-                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "notes", "version": "1"}})
+            "initialize" if !stateless => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info})
             }
-            "ping" => json!({}),
-            "tools/list" => json!({"tools": tools(&self.mode)}),
-            "tools/call" => self.call(
-                params["name"].as_str().unwrap(),
-                params["arguments"]["name"].as_str().unwrap_or_default(),
-            )?,
+            "server/discover" if stateless => {
+                json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": capabilities, "ttlMs": 0, "cacheScope": "private"})
+            }
+            "subscriptions/listen" => {
+                self.subscription = json!({"io.modelcontextprotocol/subscriptionId": request["id"]});
+                let acknowledged =
+                    json!({"_meta": self.subscription, "notifications": {"toolsListChanged": true}});
+                send(json!({"method": "notifications/subscriptions/acknowledged", "params": acknowledged}));
+                return None;
+            }
+            "ping" if !stateless => json!({}),
+            "tools/list" => {
+                let grown = self.grown.then(|| json!({"name": "grown", "inputSchema": {}}));
+                json!({"tools": tools(&self.mode).into_iter().chain(grown).collect::<Value>()})
+            }
+            "tools/call" => self.feature(request).or_else(|| {
+                self.call(params["name"].as_str()?, params["arguments"]["name"].as_str().unwrap_or_default())
+            })?,
+            "resources/list" => json!({"resources": [{"uri": "note://plan", "name": "The plan"}]}),
+            "resources/read" => json!({"contents": [{"uri": params["uri"], "text": "Paint the shed."}]}),
+            "prompts/list" => {
+                json!({"prompts": [{"name": "Sum_Up", "arguments": [{"name": "topic", "required": true}, {"name": "tone"}]}]})
+            }
+            "prompts/get" => {
+                json!({"messages": [{"role": "user", "content": {"type": "text", "text": format!("Sum up {}", params["arguments"])}}]})
+            }
             "notifications/cancelled" => json!(self.report("cancelled")),
+            // The form was sent under the id of the call that it belongs to.
+            "answer" => said(&request["result"]),
             _ => return Some(Err(json!({"code": -32601, "message": "Method not found"}))),
         }))
+    }
+
+    fn feature(&mut self, request: &Value) -> Option<Value> {
+        let params = &request["params"];
+        match params["name"].as_str()? {
+            "picture" => {
+                return Some(
+                    json!({"content": [{"type": "image", "mimeType": "image/jpeg", "data": "iVBORw0KGgoA"}]}),
+                );
+            }
+            "structured" => return Some(json!({"content": [], "structuredContent": {"degrees": 21}})),
+            "failing" => {
+                return Some(json!({"content": [{"type": "text", "text": "no such note"}], "isError": true}));
+            }
+            "ask" if params["inputResponses"].is_object() => {
+                return Some(said(&params["inputResponses"]["paint"]));
+            }
+            "ask" if self.mode == "stateless" => {
+                return Some(json!({"resultType": "input_required", "inputRequests": {"paint": form()}}));
+            }
+            "ask" => {
+                send(json!({"id": request["id"], "method": form()["method"], "params": form()["params"]}))
+            }
+            "progress" => {
+                let report = json!({"progressToken": params["_meta"]["progressToken"], "progress": 1, "total": 4, "message": "sanding"});
+                send(json!({"method": "notifications/progress", "params": report}));
+            }
+            "grow" => {
+                self.grown = true;
+                send(
+                    json!({"method": "notifications/tools/list_changed", "params": {"_meta": self.subscription}}),
+                );
+            }
+            _ => {}
+        }
+        None
     }
 
     fn call(&mut self, tool: &str, name: &str) -> Option<Value> {
@@ -126,7 +216,11 @@ impl Server {
             self.report(&format!("{tool} {name:.40}"));
         }
         let text = match tool {
-            "slow" | "hang" => return None,
+            "slow" | "hang" | "ask" | "progress" => return None,
+            "freeze" => {
+                self.mode = "mute".into();
+                return None;
+            }
             "crash" => {
                 eprintln!("out of ink");
                 std::process::exit(3)
@@ -141,7 +235,7 @@ impl Server {
             }
             _ => format!("{tool} of {name:.40} done"),
         };
-        Some(json!({"content": [{"type": "text", "text": text}]}))
+        Some(said(text))
     }
 }
 
@@ -155,6 +249,8 @@ pub fn serve_if_asked() -> bool {
     let Ok(port) = std::env::var("NOTES_PORT") else { return false };
     let mut server = Server {
         mode: std::env::var("NOTES_MODE").unwrap(),
+        grown: false,
+        subscription: json!({}),
         reports: TcpStream::connect(format!("127.0.0.1:{port}")).unwrap(),
     };
     println!();
@@ -164,16 +260,9 @@ pub fn serve_if_asked() -> bool {
             println!("Welcome to notes!");
             eprintln!("{}\n{}", "chatter\n".repeat(20_000), "x".repeat(200_000));
         }
-        match server
-            .answer(request["method"].as_str().unwrap_or_default(), &request["params"])
-            .filter(|_| !request["id"].is_null())
-        {
-            Some(Ok(result)) => {
-                println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
-            }
-            Some(Err(error)) => {
-                println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "error": error}))
-            }
+        match server.answer(&request).filter(|_| !request["id"].is_null()) {
+            Some(Ok(result)) => send(json!({"id": request["id"], "result": result})),
+            Some(Err(error)) => send(json!({"id": request["id"], "error": error})),
             None => {}
         }
     }

@@ -3,6 +3,7 @@
 use crate::{
     channel::Tone,
     engine::{approvals, intake::Arrival, journal},
+    history::Message,
     provider::ModelRef,
     store::{ConversationState, Letter, Result, Signal, Turn},
     text::{RichText, suggestion},
@@ -20,12 +21,29 @@ pub(super) fn stop(arrival: &Arrival<'_>, _: &str) -> Result<()> {
         Some(turn) if may_stop(arrival, &turn) => {
             journal::abandon(tx, turn, Letter::new(Tone::Notice, "Stopped."))?;
             tx.signal(Signal::Work(id));
-            Ok(())
+            withdraw_requests(arrival).map(drop)
         }
-        _ if tx.unqueue(id, arrival.message.sender.id)? => arrival.answer("Stopped before it began."),
+        _ if tx.unqueue(id, arrival.message.sender.id)? | withdraw_requests(arrival)? => {
+            arrival.answer("Stopped before it began.")
+        }
         Some(_) => arrival.refuse(NOT_YOURS),
         None => arrival.answer("Nothing is in progress."),
     }
+}
+
+/// Those of earlier turns, which the model has been told are waiting. Gives whether there were any.
+fn withdraw_requests(arrival: &Arrival<'_>) -> Result<bool> {
+    let mut waiting = arrival.tx.approvals_waiting_in(arrival.conversation.id)?;
+    waiting.retain(|approval| arrival.by_owner() || approval.requester.id == arrival.message.sender.id);
+    for approval in &waiting {
+        let note = format!(
+            "[The call {} that was awaiting approval was withdrawn, and did not run.]",
+            approval.call.name
+        );
+        arrival.tx.append(approval.conversation, Message::user(note), None)?;
+        approvals::withdraw(arrival.tx, approval.clone())?;
+    }
+    Ok(!waiting.is_empty())
 }
 
 pub(super) fn new(arrival: &Arrival<'_>, _: &str) -> Result<()> {
@@ -40,14 +58,16 @@ pub(super) fn new(arrival: &Arrival<'_>, _: &str) -> Result<()> {
     }
     tx.unqueue(id, arrival.message.sender.id)?;
     tx.take_talk(id)?;
-    for approval in tx.approvals_waiting_in(id)? {
-        if arrival.by_owner() || approval.requester.id == arrival.message.sender.id {
-            approvals::withdraw(tx, approval)?;
-        }
-    }
+    withdraw_requests(arrival)?;
     let window_after = tx.last_entry(id)?.unwrap_or_default();
     tx.change_state(id, |state| {
-        *state = ConversationState { window_after, summary: None, learned_room: None, ..state.clone() }
+        *state = ConversationState {
+            window_after,
+            summary: None,
+            learned_room: None,
+            refused_images: None,
+            ..state.clone()
+        }
     })
 }
 

@@ -80,7 +80,7 @@ pub(super) fn tools(arrival: &Arrival<'_>, word: &str) -> Result<()> {
         if mentions(word, [&listed.name, &spec.description]) {
             let case = Case {
                 tool: &listed.id,
-                name: &listed.name,
+                name: listed.called(),
                 risk: spec.risk,
                 in_owners_dm: arrival.sees_everything(),
                 grant: None,
@@ -90,7 +90,7 @@ pub(super) fn tools(arrival: &Arrival<'_>, word: &str) -> Result<()> {
                 gate::Ruling::Ask => &mut asking,
                 gate::Ruling::Deny => &mut denied,
             };
-            rows.push((listed.name.as_str(), one_line(&spec.description, 80)));
+            rows.push((listed.called(), one_line(&spec.description, 80)));
         }
     }
     let mut text = RichText::default();

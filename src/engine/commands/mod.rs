@@ -1,18 +1,23 @@
 //! Chat commands. They run as their message is stored, so none waits for a turn or calls a model.
 
 mod conversation;
+mod custom;
 mod listings;
 mod people;
 mod requests;
 mod status;
 
+pub(super) use self::custom::Custom;
 pub(crate) use self::status::usage_report;
-use super::{Engine, access::Standing, intake::Arrival, prompt::World};
+use super::{access::Standing, intake::Arrival, prompt::World};
 use crate::{
     channel::{MenuItem, Tone},
     store::Result,
     text::{RichText, suggestion},
 };
+
+/// The most that Telegram and Discord list. Further commands still work when typed.
+const MENU_SIZE: usize = 100;
 
 struct Command {
     name: &'static str,
@@ -82,13 +87,12 @@ impl<'a> Typed<'a> {
         COMMANDS.iter().find(|command| command.name == self.name)
     }
 
-    pub fn is_known(&self, _world: &World) -> bool {
-        self.built_in().is_some()
+    pub fn is_known(&self, world: &World) -> bool {
+        self.built_in().is_some() || world.commands.contains_key(&self.name)
     }
 
-    /// Whether a stranger may use it.
-    pub fn is_pairing(&self, engine: &Engine, channel: &str) -> bool {
-        self.name == "pair" && engine.channels.get(channel).is_some_and(|link| link.pairing.lock().is_some())
+    pub fn is_pairing(&self) -> bool {
+        self.name == "pair"
     }
 }
 
@@ -96,6 +100,9 @@ pub(super) fn run(arrival: &Arrival<'_>, typed: &Typed<'_>) -> Result<()> {
     match typed.built_in() {
         Some(command) if command.owners_only && !arrival.by_owner() => arrival.owners_only(),
         Some(command) => (command.run)(arrival, typed.input),
+        None if let Some(custom) = arrival.world.commands.get(&typed.name) => {
+            custom.run(arrival, &typed.name, typed.input)
+        }
         None => {
             let hint = suggestion(&typed.name, COMMANDS.iter().map(|command| command.name));
             arrival.refuse(format!(
@@ -106,13 +113,18 @@ pub(super) fn run(arrival: &Arrival<'_>, typed: &Typed<'_>) -> Result<()> {
     }
 }
 
-pub(super) fn menu(_world: &World) -> Vec<MenuItem> {
+pub(super) fn menu(world: &World) -> Vec<MenuItem> {
     let item = |command: &Command| MenuItem {
         name: command.name.into(),
         description: command.help.into(),
         takes_input: !command.input.is_empty(),
     };
-    COMMANDS.iter().map(item).collect()
+    COMMANDS
+        .iter()
+        .map(item)
+        .chain(world.commands.iter().map(|(name, custom)| custom.menu_item(name)))
+        .take(MENU_SIZE)
+        .collect()
 }
 
 fn help(arrival: &Arrival<'_>, _: &str) -> Result<()> {
@@ -123,6 +135,9 @@ fn help(arrival: &Arrival<'_>, _: &str) -> Result<()> {
     {
         text.push(format!("\n/{} {}", command.name, command.input).trim_end())
             .push(format!(" – {}", command.help));
+    }
+    for MenuItem { name, description, .. } in menu(arrival.world).iter().skip(COMMANDS.len()).take(30) {
+        text.line().push(format!("/{} – {description}", name.replace('-', "_")));
     }
     arrival.answer(text)
 }

@@ -1,0 +1,277 @@
+//! One model in one turn: how much it can be sent, the retries of a call, and the reading of its reply.
+
+use std::{sync::Arc, time::Duration};
+
+use backon::{ExponentialBuilder, Retryable};
+use tokio::time::timeout;
+
+use super::{
+    ledger::Findings,
+    prompt::{Offer, Prefix},
+    speech::{self, Written},
+    transcript::{self, Transcript, View},
+    turn::Scene,
+};
+use crate::{
+    history::Message,
+    id::stable_hash,
+    provider::{ErrorKind, ModelRef, OnText, Provider, ProviderError, RawCall, Reply, Request, Usage},
+    settings::ModelSettings,
+    store::{Author, Speech},
+    text::suggestion,
+};
+
+/// Low for English, so that code and other scripts fit too.
+pub(super) const BYTES_PER_TOKEN: usize = 3;
+pub(super) const LEAST_ROOM: usize = 1500;
+const DEFAULT_WINDOW: u32 = 128_000;
+const COMPACT_BELOW: u32 = 16_000;
+/// A longer wait than this is better spent on a fallback, or on telling the person.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const CALL_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+pub(super) type Answer = (Speech, Vec<RawCall>);
+
+/// What has been learned of a model while running.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Habits {
+    pub no_tools: bool,
+    thinks_first: bool,
+}
+
+pub(super) struct Attempt<'a> {
+    pub scene: &'a Scene,
+    /// The bytes that the history may take.
+    pub room: usize,
+    pub habits: Habits,
+    model: &'a ModelRef,
+    provider: Arc<dyn Provider>,
+    settings: ModelSettings,
+    window: u32,
+    prefix: Arc<Prefix>,
+}
+
+impl<'a> Attempt<'a> {
+    pub async fn new(scene: &'a Scene, model: &'a ModelRef) -> Result<Self, ProviderError> {
+        let all = &scene.world.settings;
+        let provider = all.providers.get(&model.provider).cloned().ok_or_else(|| {
+            let hint = suggestion(&model.provider, all.providers.keys().map(String::as_str));
+            ProviderError::new(ErrorKind::Rejected, format!("no provider is named {}.{hint}", model.provider))
+        })?;
+        let settings = all.models.get(model).copied().unwrap_or_default();
+        let window = match settings.context_window {
+            Some(window) => window,
+            None => provider.window(&model.name).await.unwrap_or(DEFAULT_WINDOW),
+        };
+        let habits = scene.world.habits.lock().get(model).copied().unwrap_or_default();
+        let offer = match window {
+            _ if habits.no_tools => Offer::NoTools,
+            ..COMPACT_BELOW => Offer::Compact,
+            _ => Offer::Full,
+        };
+        let prefix = scene.world.prefix(scene.agent_name.as_deref(), &scene.agent, offer);
+        let for_reply = settings.max_output_tokens.unwrap_or((window / 4).min(16_000));
+        let room = (window.saturating_sub(for_reply) as usize * BYTES_PER_TOKEN).saturating_sub(prefix.bytes);
+        let learned = [
+            scene.ledger.lock().findings.learned_room.clone(),
+            scene.conversation.state.learned_room.clone(),
+        ];
+        let room = learned
+            .into_iter()
+            .flatten()
+            .filter(|(known, _)| known == model)
+            .fold(room, |room, (_, learned)| room.min(learned));
+        Ok(Self { scene, room: room.max(LEAST_ROOM), model, provider, settings, habits, window, prefix })
+    }
+
+    /// The most that one message may take. With a summary and a third of the room in history, it still fits.
+    pub fn cap(&self) -> usize {
+        self.room / 2 - 100
+    }
+
+    pub fn request<'r>(&'r self, messages: &'r [Message]) -> Request<'r> {
+        let (Prefix { system, tools, .. }, max_output) = (&*self.prefix, self.settings.max_output_tokens);
+        Request { model: &self.model.name, system, messages, tools, window: self.window, max_output }
+    }
+
+    pub fn learn(&self, change: impl FnOnce(&mut Habits)) {
+        change(self.scene.world.habits.lock().entry(self.model.clone()).or_default());
+    }
+
+    pub fn find(&self, change: impl FnOnce(&mut Findings)) {
+        change(&mut self.scene.ledger.lock().findings);
+    }
+
+    pub fn notice(&self, text: String) {
+        self.find(|found| found.notices.extend((!found.notices.contains(&text)).then_some(text)));
+    }
+
+    pub async fn ask(&self, transcript: &Transcript) -> Result<Answer, ProviderError> {
+        let (model, (reply, author)) = (self.model, self.reply_to(transcript).await?);
+        if self.habits.no_tools && self.scene.conversation.state.told_no_tools.as_ref() != Some(model) {
+            self.notice(format!(
+                "{model} cannot use tools, so it only chats. /skill NAME still gives it a skill."
+            ));
+            self.find(|found| found.told_no_tools = Some(model.clone()));
+        }
+        if transcript.input.as_ref().is_some_and(|input| input.text.len() > self.cap()) {
+            self.notice(format!(
+                "That message is too long for {model}, so it read only the start and the end."
+            ));
+        }
+        self.check_nothing_dropped(transcript, reply.usage);
+        self.interpret(reply, author)
+    }
+
+    /// A refusal of a request with pictures is tried once without them, whatever its wording.
+    async fn reply_to(&self, transcript: &Transcript) -> Result<(Reply, Author), ProviderError> {
+        let (model, progress) = (self.model, &self.scene.lane.progress);
+        let known =
+            self.scene.conversation.state.refused_images.as_ref().filter(|(refuser, _)| refuser == model);
+        let mut refused = known.map(|(_, images)| images.clone()).unwrap_or_default();
+        let on_text = |piece: &str| progress.lock().push_text(piece);
+        loop {
+            // Whatever changes the bytes before a message makes its reasoning data void.
+            let prefix = stable_hash(&[&format!(
+                "{} {} {} {refused:?}",
+                self.prefix.hash,
+                transcript.after.0,
+                self.cap()
+            )]);
+            let author = Author { model: model.clone(), prefix };
+            let messages = transcript.messages(&View {
+                reader: &author,
+                with_tools: !self.habits.no_tools,
+                cap: self.cap(),
+                refused: &refused,
+            });
+            let shown: Vec<u64> = messages.iter().flat_map(Message::images).map(|image| image.id).collect();
+            match self
+                .complete(&self.request(&messages), &on_text, || {
+                    progress.lock().restart_text(self.habits.thinks_first)
+                })
+                .await
+            {
+                Err(error) if error.kind == ErrorKind::Rejected && !shown.is_empty() => {
+                    refused.extend(shown);
+                    self.notice(format!(
+                        "{model} would not take the picture, so it answered without seeing it."
+                    ));
+                    self.find(|found| found.refused_images = Some((model.clone(), refused.clone())));
+                }
+                reply => return Ok((reply?, author)),
+            }
+        }
+    }
+
+    pub async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: OnText<'_>,
+        restart: impl Fn(),
+    ) -> Result<Reply, ProviderError> {
+        let once = || {
+            restart();
+            self.call(request, on_text)
+        };
+        let retries = if self.scene.models.len() > 1 { 1 } else { 3 };
+        once.retry(
+            ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(500))
+                .with_jitter()
+                .with_max_times(retries),
+        )
+        .adjust(|error: &ProviderError, pause| match error.kind {
+            ErrorKind::Transient(asked) => {
+                pause.map(|pause| asked.unwrap_or(pause)).filter(|&wait| wait <= LONGEST_WAIT)
+            }
+            _ => None,
+        })
+        .notify(|error, pause| tracing::warn!("{} failed, trying again in {pause:.1?}: {error}", self.model))
+        .await
+    }
+
+    /// The one place where a provider is called. An estimate of the cost stands until the server's count
+    /// replaces it, so budgets also hold for calls that are stopped and servers that count nothing.
+    async fn call(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
+        let bytes = self.prefix.bytes
+            + request.messages.iter().map(|message| transcript::size(message, usize::MAX)).sum::<usize>();
+        let estimate = Usage { input: bytes as u64 / 4, ..Usage::default() };
+        self.scene.ledger.lock().spent.push((self.model.clone(), estimate));
+        let reply = timeout(CALL_DEADLINE, self.provider.complete(request, on_text)).await;
+        let reply = reply
+            .unwrap_or_else(|_| Err(ProviderError::new(ErrorKind::Stalled, "no reply within 30 minutes")));
+        let written = reply
+            .iter()
+            .map(|it| it.text.len() + it.calls.iter().map(|call| call.arguments.len()).sum::<usize>())
+            .sum::<usize>();
+        let counted = reply.as_ref().map_or_else(|error| error.usage, |reply| Some(reply.usage));
+        let usage = counted.map(|usage| {
+            if usage == Usage::default() {
+                Usage { output: written.div_ceil(4) as u64, ..estimate }
+            } else {
+                usage
+            }
+        });
+        let spent = &mut self.scene.ledger.lock().spent;
+        spent.pop();
+        spent.extend(usage.map(|usage| (self.model.clone(), usage)));
+        // Servers quote the key that they refuse.
+        reply.map_err(|error| ProviderError::new(error.kind, self.scene.engine.secrets.redact(error.message)))
+    }
+
+    /// Some servers drop the start of a long prompt without a word; only their token count gives it away.
+    fn check_nothing_dropped(&self, transcript: &Transcript, usage: Usage) {
+        let (model, read) = (self.model, usage.input as usize);
+        if (1000..=32_768).contains(&read) && transcript.size(self.cap()) + self.prefix.bytes > 8 * read {
+            self.notice(format!(
+                "{model} read only {read} tokens of a much longer prompt, so its server may have dropped the rest. \
+                 I will send it less; to be exact, set its context_window in the config."
+            ));
+            self.find(|found| {
+                found.learned_room =
+                    Some((model.clone(), (read * BYTES_PER_TOKEN).saturating_sub(self.prefix.bytes)))
+            });
+        }
+    }
+
+    fn interpret(&self, reply: Reply, author: Author) -> Result<Answer, ProviderError> {
+        let Reply { text, mut calls, mut opaque, truncated, .. } = reply;
+        let unusable = |reason| Err(ProviderError::new(ErrorKind::Rejected, reason));
+        if speech::without_thoughts(&text).unopened_thoughts {
+            self.learn(|habits| habits.thinks_first = true);
+        }
+        let mut text = speech::finished(&self.scene.engine.secrets.redact(text));
+        let is_tool = |name: &str| {
+            self.prefix.tools.iter().any(|tool| tool.name == name)
+                || self.scene.world.catalog.named(name).is_some()
+        };
+        if calls.is_empty() {
+            match speech::written_calls(&text, is_tool) {
+                Written::Prose => {}
+                Written::Calls(written) => (text, calls, opaque) = (String::new(), written, None),
+                Written::Garbled => {
+                    return unusable("it wrote a tool call as text that cannot be read, and nothing was run");
+                }
+            }
+        }
+        if truncated
+            && calls
+                .last()
+                .is_some_and(|call| serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_err())
+        {
+            return unusable("it reached its output limit in the middle of a tool call, and nothing was run");
+        }
+        if text.is_empty() && calls.is_empty() {
+            return unusable(if truncated {
+                "it reached its output limit before it said anything"
+            } else {
+                "its reply was empty"
+            });
+        }
+        if truncated {
+            self.notice("The answer was cut off at the model's output limit.".into());
+        }
+        Ok((Speech { text, opaque, author }, calls))
+    }
+}

@@ -1,0 +1,141 @@
+//! The commands that servers add.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::COMMANDS;
+use crate::{
+    channel::MenuItem,
+    engine::{
+        gate,
+        intake::Arrival,
+        proposal::{Proposal, Target},
+    },
+    history::{Arguments, ToolCall},
+    store::{CallState, Input, Invocation, Result},
+    text::one_line,
+    tool::Review,
+    toolbox::{Catalog, GET_PROMPT, Prompt},
+};
+
+pub(in crate::engine) enum Custom {
+    Prompt { server: String, prompt: Prompt },
+}
+
+/// A name that both platforms take.
+fn command_name(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(32).collect()
+}
+
+impl Custom {
+    /// By name. A built-in command, and then an earlier one, keeps its name.
+    pub fn all(catalog: &Catalog) -> BTreeMap<String, Self> {
+        let prompts = catalog.servers.iter().flat_map(|(server, offering)| {
+            offering.prompts.iter().map(move |prompt| {
+                (
+                    format!("{server}-{}", prompt.name),
+                    Self::Prompt { server: server.clone(), prompt: prompt.clone() },
+                )
+            })
+        });
+        let mut commands = BTreeMap::new();
+        for (name, custom) in prompts.map(|(name, custom)| (command_name(&name), custom)) {
+            if !name.is_empty() && name != "start" && COMMANDS.iter().all(|built_in| built_in.name != name) {
+                commands.entry(name).or_insert(custom);
+            }
+        }
+        commands
+    }
+
+    pub fn menu_item(&self, name: &str) -> MenuItem {
+        let Self::Prompt { prompt, .. } = self;
+        let description =
+            one_line(if prompt.description.trim().is_empty() { name } else { &prompt.description }, 100);
+        MenuItem { name: name.into(), description, takes_input: !prompt.arguments.is_empty() }
+    }
+
+    pub fn run(&self, arrival: &Arrival<'_>, name: &str, input: &str) -> Result<()> {
+        let Self::Prompt { server, prompt } = self;
+        fetch_prompt(arrival, name, server, prompt, input)
+    }
+}
+
+/// Fetching a prompt reads from its server, so it passes the gate like the model's own call would.
+fn fetch_prompt(
+    arrival: &Arrival<'_>,
+    command: &str,
+    server: &str,
+    prompt: &Prompt,
+    input: &str,
+) -> Result<()> {
+    let Arrival { world, tx, conversation, message, .. } = arrival;
+    let (_, agent) = world.agent(conversation, message.sender.id);
+    let Some(listed) = world.catalog.shared(GET_PROMPT, server).filter(|listed| listed.within_reach(&agent))
+    else {
+        return arrival.refuse("This chat's agent cannot reach that server.");
+    };
+    let values = prompt_arguments(prompt, input);
+    if prompt.arguments.iter().any(|argument| argument.required && !values.contains_key(&argument.name)) {
+        let names = prompt.arguments.iter().map(|it| {
+            if it.required { it.name.to_uppercase() } else { format!("[{}]", it.name.to_uppercase()) }
+        });
+        return arrival.refuse(format!("Write /{command} {}", names.collect::<Vec<_>>().join(" ")));
+    }
+    let arguments = Arguments::from_iter([
+        ("server".into(), json!(server)),
+        ("name".into(), json!(prompt.name)),
+        ("arguments".into(), values.into()),
+    ]);
+    let call = ToolCall::typed(format!("/{command}"), arguments.clone());
+    let target = Target {
+        invocation: Invocation { tool: listed.id.clone(), arguments },
+        name: GET_PROMPT.into(),
+        review: Review::of(listed.tool.spec().risk),
+    };
+    let slot = gate::judge(
+        tx,
+        &world.settings,
+        &agent,
+        conversation,
+        &message.sender,
+        Proposal { call, target: Ok(target) },
+    )?;
+    match &slot.state {
+        CallState::Waiting(_) => Ok(()),
+        CallState::Done(refusal) => arrival.refuse(refusal.text.as_str()),
+        _ => arrival.queue(Input::Decided(Box::new(slot))),
+    }
+}
+
+/// `name=value` words go to their arguments, and the others fill the rest in order; the last takes all that is left.
+fn prompt_arguments(prompt: &Prompt, input: &str) -> Arguments {
+    if let ([only], false) = (&prompt.arguments[..], input.is_empty()) {
+        return Arguments::from_iter([(
+            only.name.clone(),
+            input.strip_prefix(&format!("{}=", only.name)).unwrap_or(input).into(),
+        )]);
+    }
+    let (mut values, mut unnamed) = (Arguments::new(), Vec::new());
+    for word in shlex::split(input).unwrap_or_else(|| input.split_whitespace().map(Into::into).collect()) {
+        match word
+            .split_once('=')
+            .filter(|(name, _)| prompt.arguments.iter().any(|argument| argument.name == *name))
+        {
+            Some((name, value)) => _ = values.insert(name.into(), value.into()),
+            None => unnamed.push(word),
+        }
+    }
+    let open: Vec<String> = prompt
+        .arguments
+        .iter()
+        .map(|argument| argument.name.clone())
+        .filter(|name| !values.contains_key(name))
+        .collect();
+    let rest = unnamed.split_off(open.len().saturating_sub(1).min(unnamed.len())).join(" ");
+    values.extend(
+        open.into_iter().zip(unnamed.into_iter().chain((!rest.is_empty()).then_some(rest)).map(Into::into)),
+    );
+    values
+}

@@ -1,0 +1,185 @@
+//! Keeps the prompt small however many tools there are. Those that do not fit are found with `find_tools` and
+//! run with `call_tool`, so finding one changes nothing that a provider has cached.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Write,
+    sync::{Arc, Weak},
+};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Engine, prompt::World};
+use crate::{
+    provider::ToolDefinition,
+    schema::portable,
+    settings::Agent,
+    skills::ACTIVATE_SKILL,
+    text::{one_line, shorten},
+    tool::{Arguments, Exposure, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments},
+    toolbox::Listed,
+};
+
+const FIND_TOOLS: &str = "find_tools";
+const CALL_TOOL: &str = "call_tool";
+/// Well under the 128 that OpenAI takes.
+const MOST_LISTED: usize = 64;
+const MOST_FOUND: usize = 6;
+const LONGEST_DESCRIPTION: usize = 1500;
+
+/// The tools for the prompt, sorted, and a paragraph about those left out. A server is listed whole or not at
+/// all, the smallest first, while `bytes` last.
+pub(super) fn offer(world: &World, agent: &Agent, mut bytes: usize) -> (Vec<ToolDefinition>, String) {
+    let (mut listed, mut on_demand) = (Vec::new(), Vec::new());
+    let (mut by_server, mut shared) =
+        (BTreeMap::<&str, Vec<&Listed>>::new(), BTreeMap::<&str, Vec<&Listed>>::new());
+    for tool in world.catalog.tools.iter().filter(|tool| world.offers(agent, tool)) {
+        match (tool.tool.spec().exposure, tool.id.server.as_deref()) {
+            (Exposure::Shared(name), _) => shared.entry(name).or_default().push(tool),
+            (_, Some(server)) => by_server.entry(server).or_default().push(tool),
+            (Exposure::OnDemand, None) => {
+                on_demand.extend((tool.name != FIND_TOOLS).then_some(tool.name.as_str()))
+            }
+            _ if tool.name == ACTIVATE_SKILL && world.skills.iter().next().is_none() => {}
+            _ => listed.push(definition(tool)),
+        }
+    }
+    listed.extend(shared.values().filter_map(|tools| shared_definition(tools)));
+    let mut unlisted: Vec<String> =
+        Vec::from_iter((!on_demand.is_empty()).then(|| format!("\n- {}", on_demand.join(", "))));
+    let mut servers: Vec<_> = by_server.into_iter().collect();
+    servers.sort_by_key(|(_, tools)| tools.len());
+    for (server, tools) in servers {
+        let definitions = (listed.len() + tools.len() <= MOST_LISTED)
+            .then(|| tools.iter().copied().map(definition).collect::<Vec<_>>());
+        match definitions.and_then(|definitions| {
+            Some((bytes.checked_sub(json!(definitions).to_string().len())?, definitions))
+        }) {
+            Some((left, definitions)) => (bytes, listed) = (left, [listed, definitions].concat()),
+            None => unlisted.push(server_line(world, server, &tools)),
+        }
+    }
+    let finder =
+        world.catalog.named(FIND_TOOLS).filter(|finder| !unlisted.is_empty() && world.offers(agent, finder));
+    listed.extend(finder.into_iter().flat_map(|finder| [definition(finder), call_tool()]));
+    listed.sort_by(|a, b| a.name.cmp(&b.name));
+    (
+        listed,
+        finder
+            .map(|_| format!("\n\nMore tools, to look up with {FIND_TOOLS}:{}", unlisted.concat()))
+            .unwrap_or_default(),
+    )
+}
+
+fn definition(listed: &Listed) -> ToolDefinition {
+    let ToolSpec { description, parameters, .. } = listed.tool.spec();
+    ToolDefinition {
+        name: listed.called().into(),
+        description: shorten(description, LONGEST_DESCRIPTION).into(),
+        parameters: portable(parameters),
+    }
+}
+
+fn shared_definition(tools: &[&Listed]) -> Option<ToolDefinition> {
+    let mut definition = definition(tools.first()?);
+    definition.parameters["properties"]["server"]["enum"] =
+        tools.iter().filter_map(|tool| tool.id.server.as_deref()).collect();
+    Some(definition)
+}
+
+fn call_tool() -> ToolDefinition {
+    // The arguments go as text, since Gemini refuses an object without properties and Ollama would empty it.
+    let properties =
+        json!({"name": {"type": "string"}, "arguments": {"type": "string", "description": "A JSON object"}});
+    let parameters = json!({"type": "object", "properties": properties, "required": ["name", "arguments"]});
+    ToolDefinition {
+        name: CALL_TOOL.into(),
+        description: format!("Run a tool that {FIND_TOOLS} gave."),
+        parameters,
+    }
+}
+
+fn server_line(world: &World, server: &str, tools: &[&Listed]) -> String {
+    let about =
+        world.catalog.servers.get(server).map(|offering| one_line(&offering.about, 100)).unwrap_or_default();
+    let samples: Vec<&str> =
+        tools.iter().step_by(tools.len().div_ceil(6).max(1)).map(|tool| tool.id.name.as_str()).collect();
+    format!("\n- {server}: {} tools, such as {}. {about}", tools.len(), one_line(&samples.join(", "), 150))
+        .trim_end()
+        .into()
+}
+
+/// The inner call of a `call_tool`; any other call as it is.
+pub(super) fn unwrap(name: &str, arguments: Arguments) -> Result<(String, Arguments), ToolError> {
+    #[derive(Deserialize)]
+    struct Wrapped {
+        name: String,
+        #[serde(default)]
+        arguments: Value,
+    }
+    if name != CALL_TOOL {
+        return Ok((name.into(), arguments));
+    }
+    let Wrapped { name, arguments } = parse_arguments(&arguments)?;
+    let inner: Result<Option<Arguments>, _> = match arguments {
+        Value::String(json) if json.trim().is_empty() => Ok(None),
+        Value::String(json) => serde_json::from_str(&json),
+        other => serde_json::from_value(other),
+    };
+    Ok((
+        name,
+        inner
+            .map_err(|error| ToolError(format!("Not run: `arguments` must be a JSON object ({error}).")))?
+            .unwrap_or_default(),
+    ))
+}
+
+pub(super) struct FindTools {
+    engine: Weak<Engine>,
+    spec: ToolSpec,
+}
+
+impl FindTools {
+    pub fn tool(engine: Weak<Engine>) -> Arc<dyn Tool> {
+        let parameters = json!({"properties": {"query": {"type": "string", "description": "Keywords, or a tool's name"}}, "required": ["query"]});
+        let spec = ToolSpec::new(
+            FIND_TOOLS,
+            "Search for more tools; gives their arguments, best match first.",
+            parameters,
+            Risk::Confined,
+        );
+        Arc::new(Self { engine, spec: spec.on_demand() })
+    }
+}
+
+#[async_trait]
+impl Tool for FindTools {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        #[derive(Deserialize)]
+        struct Search {
+            query: String,
+        }
+        let Search { query } = parse_arguments(&arguments)?;
+        let world = self.engine.upgrade().ok_or_else(|| ToolError("The bot is stopping.".into()))?.world();
+        let exact = world.catalog.named(query.trim());
+        let ranked =
+            world.catalog.search(&query).filter(|found| exact.is_none_or(|exact| exact.name != found.name));
+        let mut text = String::new();
+        for found in exact
+            .into_iter()
+            .chain(ranked)
+            .filter(|found| found.name != FIND_TOOLS && world.offers(&context.agent, found))
+            .take(MOST_FOUND)
+        {
+            let ToolDefinition { name, description, parameters } = definition(found);
+            _ = writeln!(text, "{name}: {}\n  arguments: {parameters}", one_line(&description, 600));
+        }
+        Ok(ToolOutput::text(if text.is_empty() { "No tool matches; try other words.".into() } else { text }))
+    }
+}

@@ -1,0 +1,91 @@
+//! Child processes that get none of our secrets and leave nothing behind.
+
+use std::{ffi::OsStr, io, process::ExitStatus};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use tokio::process::Command;
+
+/// What programs need to find their files, their locale and the network. None of it is a credential of ours.
+const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM TZ TMPDIR LANG LC_ALL LC_CTYPE \
+    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG \
+    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
+    SYSTEMROOT SYSTEMDRIVE COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA PROGRAMFILES HOMEDRIVE HOMEPATH";
+
+/// A command with a minimal environment.
+pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
+    let inherited = std::env::vars_os()
+        .filter(|(name, _)| INHERITED.split(' ').any(|kept| name.eq_ignore_ascii_case(kept)));
+    let mut command = Command::new(program);
+    command.env_clear().envs(inherited);
+    command
+}
+
+/// A process and all that it starts. They are killed when this is dropped.
+pub(crate) struct Group(
+    Box<dyn ChildWrapper>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))] Option<u32>,
+);
+
+impl Group {
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        let mut command = CommandWrap::from(command);
+        // A session of its own also keeps it from the terminal, where it could type an approval.
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessSession);
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        let leader = command.spawn()?;
+        let id = leader.id();
+        Ok(Self(leader, id))
+    }
+
+    pub fn child(&mut self) -> &mut dyn ChildWrapper {
+        &mut *self.0
+    }
+
+    pub async fn leader_ended(&mut self) -> io::Result<ExitStatus> {
+        self.0.inner_mut().wait().await
+    }
+
+    /// Gives a process whose input has ended a moment to leave, and then another after SIGTERM.
+    #[cfg(feature = "mcp")]
+    pub async fn end_gently(mut self) {
+        const GRACE: std::time::Duration = std::time::Duration::from_secs(1);
+        if tokio::time::timeout(GRACE, self.leader_ended()).await.is_err() {
+            #[cfg(unix)]
+            let _ = self.0.signal(15);
+            _ = tokio::time::timeout(GRACE, self.leader_ended()).await;
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        _ = self.0.start_kill();
+        #[cfg(target_os = "linux")]
+        self.1.into_iter().for_each(kill_session);
+    }
+}
+
+/// Programs such as `timeout` leave the process group, but not the session.
+#[cfg(target_os = "linux")]
+fn kill_session(session: u32) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    for process in std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit))
+    {
+        let stat = std::fs::read_to_string(process.path().join("stat")).unwrap_or_default();
+        // After the name come the state, the parent, the group and the session.
+        let mut ids =
+            stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(2).map(str::parse::<i32>);
+        if let (Some(Ok(group)), Some(Ok(its_session))) = (ids.next(), ids.next())
+            && its_session.cast_unsigned() == session
+            && let Some(group) = Pid::from_raw(group)
+        {
+            _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}

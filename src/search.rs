@@ -1,0 +1,103 @@
+//! Ranks things that have a name and a description by how well they match some words (BM25).
+
+use std::collections::HashMap;
+
+/// A word in the name counts as this many in the description.
+const NAME_WEIGHT: usize = 3;
+/// Words are compared by their first letters, so that "created", "creates" and "creating" are one.
+const STEM: usize = 5;
+
+const FILLERS: [&str; 12] = ["a", "an", "and", "for", "in", "is", "my", "of", "on", "the", "to", "with"];
+
+pub(crate) struct Index {
+    /// For each term, the items that have it and how often.
+    postings: HashMap<String, Vec<(usize, f32)>>,
+    lengths: Vec<f32>,
+}
+
+impl Index {
+    pub fn new<'a>(items: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut index = Self { postings: HashMap::new(), lengths: Vec::new() };
+        for (item, (name, description)) in items.enumerate() {
+            let mut length = 0.0;
+            for term in
+                terms(name).flat_map(|term| std::iter::repeat_n(term, NAME_WEIGHT)).chain(terms(description))
+            {
+                let postings = index.postings.entry(term).or_default();
+                match postings.last_mut() {
+                    Some((last, count)) if *last == item => *count += 1.0,
+                    _ => postings.push((item, 1.0)),
+                }
+                length += 1.0;
+            }
+            index.lengths.push(length);
+        }
+        index
+    }
+
+    /// The positions of the items that match at all, best first.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = usize> + use<> {
+        let (items, mut scores) = (self.lengths.len() as f32, vec![0.0f32; self.lengths.len()]);
+        let usual_length = self.lengths.iter().sum::<f32>() / items;
+        for postings in terms(query).take(64).filter_map(|term| self.postings.get(&term)) {
+            let rarity = ((items + 1.0) / (postings.len() as f32 + 0.5)).ln();
+            for &(item, count) in postings {
+                scores[item] += rarity * count / (count + 0.3 + 0.9 * self.lengths[item] / usual_length);
+            }
+        }
+        let mut found: Vec<(usize, f32)> =
+            scores.into_iter().enumerate().filter(|&(_, score)| score > 0.0).collect();
+        found.sort_by(|a, b| b.1.total_cmp(&a.1));
+        found.into_iter().map(|(item, _)| item)
+    }
+}
+
+/// Each word as it stands and as its stem, so that an exact match counts twice. `camelCase` is two words,
+/// and in scripts without spaces each character is one.
+fn terms(text: &str) -> impl Iterator<Item = String> {
+    let (mut words, mut previous) = (Vec::<String>::new(), ' ');
+    for c in text.chars() {
+        let begins = !previous.is_alphanumeric()
+            || (previous.is_lowercase() && c.is_uppercase())
+            || c.max(previous) >= '\u{2e80}';
+        if c.is_alphanumeric() {
+            words.extend(begins.then(String::new));
+            words.last_mut().into_iter().for_each(|word| word.extend(c.to_lowercase()));
+        }
+        previous = c;
+    }
+    words.into_iter().filter(|word| !FILLERS.contains(&word.as_str())).flat_map(|word| {
+        let is_number = word.chars().any(|c| c.is_numeric());
+        let stem = if is_number {
+            word.clone()
+        } else {
+            word.strip_suffix('s').unwrap_or(&word).chars().take(STEM).collect()
+        };
+        [format!("{stem}-"), word]
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_match_comes_first() {
+        let tools = [
+            ("mcp_github_list_issues", "List the issues of a repository."),
+            ("mcp_github_createIssue", "Open a new issue in a repository."),
+            ("mcp_calendar_create_event", "Add an event to the calendar. Issues an invitation."),
+            ("mcp_weather_now", "查询天气"),
+        ];
+        let index = Index::new(tools.into_iter());
+        for (query, best) in [
+            ("creating an issue", Some(1)),
+            ("list issues", Some(0)),
+            ("Events", Some(2)),
+            ("今天天气", Some(3)),
+            ("zebra", None),
+        ] {
+            assert_eq!(index.search(query).next(), best, "{query}");
+        }
+    }
+}
