@@ -10,11 +10,9 @@ use crate::{
     engine::{Engine, Link, Parts},
     provider::{BadModelRef, Provider},
     settings::Settings,
-    skills::{ActivateSkill, Skills},
     store::{Fuse, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
-    vars::Vars,
 };
 
 pub(crate) const DATABASE: &str = "portunus.db";
@@ -39,11 +37,9 @@ pub enum Error {
 pub struct Builder {
     pub(crate) settings: Settings,
     pub(crate) secrets: Secrets,
-    pub(crate) vars: Vars,
     model: Option<String>,
     channels: BTreeMap<String, Link>,
-    tools: Vec<Arc<dyn Tool>>,
-    skill_folders: Vec<PathBuf>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
     data: Option<PathBuf>,
     #[cfg(feature = "mcp")]
     pub(crate) servers: Vec<(String, Result<crate::mcp::ServerConfig, String>)>,
@@ -81,7 +77,7 @@ impl Builder {
 
     /// Adds a folder of skills. Where names repeat, the earlier folder wins.
     pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.skill_folders.push(folder.into());
+        Arc::make_mut(&mut self.settings.skills).folders.push(folder.into());
         self
     }
 
@@ -113,8 +109,7 @@ impl Builder {
         }
         let (signals, signals_due) = mpsc::unbounded_channel();
         let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.fuse)?;
-        let (skills, toolbox) = (Arc::new(Skills::new(self.skill_folders, self.vars)), Toolbox::default());
-        self.tools.push(Arc::new(ActivateSkill::new(skills.clone())));
+        let toolbox = Toolbox::default();
         #[cfg(feature = "mcp")]
         let servers = crate::mcp::Servers::new(self.servers, &toolbox, &self.secrets, self.data.as_deref());
         let (reconfigure, settings) = watch::channel(Arc::new(self.settings));
@@ -126,7 +121,6 @@ impl Builder {
             channels,
             toolbox,
             tools: self.tools,
-            skills,
             secrets,
             workspaces,
         });

@@ -56,3 +56,28 @@ pub(crate) fn write_atomically(path: &Path, content: &str) -> io::Result<()> {
     new.persist(&path)?;
     Ok(())
 }
+
+/// Expands a leading `~`, as a shell would.
+#[cfg(feature = "cli")]
+pub(crate) fn at_home(word: String) -> String {
+    match (
+        word.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')),
+        std::env::home_dir(),
+    ) {
+        (Some(rest), Some(home)) => format!("{}{rest}", home.display()),
+        _ => word,
+    }
+}
+
+/// The plain files under a folder, by name, without following links or entering the folders of tools.
+pub(crate) fn walk(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    let entries = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !is_machinery(entry));
+    entries.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
+}
+
+pub(crate) fn is_machinery(entry: &walkdir::DirEntry) -> bool {
+    [".git", ".venv", "node_modules"].iter().any(|name| entry.file_name() == *name)
+}

@@ -158,3 +158,15 @@ impl ToolOutput {
         Self { failed: true, ..Self::text(text) }
     }
 }
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&str> for ToolOutput {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}

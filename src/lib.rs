@@ -11,6 +11,8 @@ pub mod cli;
 pub mod history;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "cli")]
+pub mod plugin;
 pub mod provider;
 #[cfg(any(feature = "openai", feature = "ollama", feature = "anthropic"))]
 #[path = "../providers/mod.rs"]
@@ -21,12 +23,19 @@ pub mod text;
 pub mod tool;
 pub mod tools;
 
+#[cfg(any(feature = "tls", feature = "cli"))]
+mod address;
 mod bot;
+#[cfg(feature = "cli")]
+mod bundles;
 #[cfg(feature = "cli")]
 mod config;
 mod engine;
 mod files;
+mod function;
 mod id;
+#[cfg(feature = "cli")]
+mod install;
 #[cfg(feature = "tls")]
 mod net;
 mod process;
@@ -42,6 +51,7 @@ mod vars;
 mod wiring;
 
 pub use async_trait::async_trait;
+pub use schemars;
 
 pub use self::{
     bot::{Bot, Builder, Error},

@@ -33,15 +33,6 @@ fn tls(url: &Url) -> ClientConfig {
     trusting.clone()
 }
 
-/// A proxy that the environment names cannot reach this machine's own servers.
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(url::Host::Domain("localhost")),
-    }
-}
-
 /// The SDKs need two versions of reqwest, which get the same settings.
 macro_rules! client_builder {
     ($(#[$attribute:meta])* $name:ident, $reqwest:ident) => {
@@ -53,7 +44,8 @@ macro_rules! client_builder {
                 .redirect($reqwest::redirect::Policy::none())
                 .user_agent(concat!("portunus/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(CONNECT_DEADLINE);
-            if is_loopback(url) { builder.no_proxy() } else { builder }
+            // A proxy that the environment names cannot reach this machine's own servers.
+            if crate::address::is_loopback(url) { builder.no_proxy() } else { builder }
         }
     };
 }

@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 use crate::{
     ChatId, RoleId, Time, UserId,
     provider::{ModelRef, Provider, Usage},
+    skills::Library,
 };
 
 /// Everything that can change without a restart.
@@ -26,6 +27,12 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub budget: Budget,
     pub zone: TimeZone,
+    pub skills: Arc<Library>,
+    pub commands: Vec<PromptCommand>,
+    /// Added to every agent's instructions.
+    pub briefing: String,
+    /// Rules that bundles ask for, each of which should match a tool.
+    pub required_asks: Vec<RequiredAsk>,
 }
 
 impl Default for Settings {
@@ -42,6 +49,10 @@ impl Default for Settings {
             limits: Limits::default(),
             budget: Budget::default(),
             zone: TimeZone::system(),
+            skills: Arc::default(),
+            commands: Vec::new(),
+            briefing: String::new(),
+            required_asks: Vec::new(),
         }
     }
 }
@@ -59,6 +70,23 @@ impl Settings {
         let cached = usage.cached as f64 * price.cached.unwrap_or(price.input);
         Some((fresh + cached + usage.output as f64 * price.output) / 1e6)
     }
+}
+
+/// A slash command that sends a prompt. `$ARGUMENTS` in it stands for the text after the command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PromptCommand {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    pub prompt: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RequiredAsk {
+    pub bundle: String,
+    pub tool: String,
+    /// One for each of the bundle's servers.
+    pub globs: Vec<Glob>,
 }
 
 /// Who may use one channel. Empty lists admit nobody.

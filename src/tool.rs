@@ -9,8 +9,17 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub use crate::history::{Arguments, ToolOutput};
-use crate::{ConversationId, UserId, settings::Agent, text::RichText};
+use crate::{
+    ConversationId, UserId,
+    settings::{Agent, Settings},
+    skills::SkillSet,
+    store::Store,
+    text::RichText,
+};
+pub use crate::{
+    function::{FnTool, from_fn},
+    history::{Arguments, ToolOutput},
+};
 
 /// Something that the model can do.
 #[async_trait]
@@ -22,7 +31,7 @@ pub trait Tool: Send + Sync + 'static {
     async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError>;
 
     /// Looks at one call before the gate does. An error goes back to the model, and nobody is asked.
-    fn review(&self, _arguments: &Arguments, _context: &ToolContext) -> Result<Review, ToolError> {
+    async fn review(&self, _arguments: &Arguments, _context: &ToolContext) -> Result<Review, ToolError> {
         Ok(Review::of(self.spec().risk))
     }
 }
@@ -92,12 +101,13 @@ pub struct Review {
     pub always: Always,
     /// A warning for the approval card.
     pub caution: Option<String>,
+    pub(crate) variables: Vec<String>,
 }
 
 impl Review {
     /// A call with nothing special about it.
     pub fn of(risk: Risk) -> Self {
-        Self { risk, always: Always::Tool, caution: None }
+        Self { risk, always: Always::Tool, caution: None, variables: Vec::new() }
     }
 }
 
@@ -136,6 +146,11 @@ pub struct ToolContext {
     pub(crate) agent: Arc<Agent>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) host: Arc<dyn Host>,
+    pub(crate) store: Store,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) skills: Arc<SkillSet>,
+    /// Those that the gate has let through for this call.
+    pub(crate) variables: Vec<(String, String)>,
 }
 
 /// The person's end of a running call.

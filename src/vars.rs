@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 /// The process's variables, over those of a `.env` file. An empty one counts as unset.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Vars {
     pub from_file: BTreeMap<String, String>,
+    /// The bot's own tokens and keys.
+    pub own: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +20,12 @@ impl Vars {
         values.into_iter().find(|value| !value.is_empty())
     }
 
+    /// By value, so that no other name for one of the bot's own credentials gets it out.
+    pub fn for_skill(&self, name: &str) -> Option<String> {
+        self.get(name).filter(|value| !self.own.iter().any(|own| value.contains(own)))
+    }
+
+    #[cfg(feature = "cli")]
     pub fn expand(&self, text: &str) -> Result<String, Unset> {
         expand(text, |name| self.get(name))
     }

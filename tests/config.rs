@@ -12,7 +12,7 @@ async fn a_mistake_is_refused_by_name() {
             "[channels.telegram]\nowners = ['@ada']",
             "`channels.telegram.owners[0]`: invalid value: string \"@ada\", expected a numeric id",
         ),
-        ("[channels.slack]", "The keys there are: telegram, discord"),
+        ("[channels.slack]", "there is no channel `slack`. This build has: telegram, discord"),
         ("model = 'qwen3'", "provider/model"),
         ("model = 'olama/qwen3'", "Did you mean `ollama`?"),
         ("timezone = 'Mars/Olympus'", "`timezone`"),

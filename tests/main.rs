@@ -35,6 +35,8 @@ mod mcp;
 mod mcp_config;
 mod mcp_features;
 mod models;
+mod plugins;
 mod protocols;
+mod skill_sync;
 mod skills;
 mod terminal;

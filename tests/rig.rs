@@ -124,6 +124,30 @@ impl Rig {
         );
     }
 
+    /// Commits these files to a repository, which git then takes for `team/NAME` on GitHub.
+    pub async fn publish(&self, name: &str, files: &[(&str, &str)]) -> PathBuf {
+        let (host, folder) =
+            (self.outside().join("host"), self.outside().join(format!("host/team/{name}.git")));
+        files
+            .iter()
+            .for_each(|(file, content)| _ = self.write(&folder.join(file).to_string_lossy(), content));
+        self.write(
+            "../.gitconfig",
+            format!(
+                "[url \"{}/\"]\ninsteadOf = https://github.com/\n[user]\nname = t\nemail = t@example.com",
+                host.display()
+            ),
+        );
+        let commit = self
+            .command("sh")
+            .args(["-c", "git init -q && git add -A && git commit -qm change"])
+            .current_dir(&folder)
+            .output()
+            .await;
+        assert!(commit.unwrap().status.success());
+        folder.canonicalize().unwrap()
+    }
+
     pub fn servers(&self, servers: Value) {
         self.write("mcp.json", json!({"mcpServers": servers}).to_string());
     }

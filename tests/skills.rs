@@ -76,3 +76,165 @@ async fn a_new_skill_appears_without_a_restart() {
     rig.ping(OWNER).await;
     assert!(rig.model.last().raw.contains("About just-added"));
 }
+
+#[tokio::test]
+async fn every_dialect_gates_on_systems_programs_and_variables() {
+    let mut rig = Rig::telegram().await;
+    rig.env.push(("PRESENT", "yes".into()));
+    let cases = [
+        ("agent-skills", "compatibility: Needs a quantum computer\ndependencies: [crewai>=1]", None),
+        (
+            "openclaw",
+            "metadata: {\"openclaw\": {\"requires\": {\"anyBins\": [\"nope\", \"sh\"], \"env\": [\"PRESENT\"],},},}",
+            None,
+        ),
+        (
+            "fork",
+            "metadata:\n  moltbot:\n    requires: {anyBins: [nope, nada]}\n    install: [{os: [win32]}]",
+            Some("it needs nada or nope on the PATH"),
+        ),
+        (
+            "in-a-string",
+            r#"metadata: '{"clawdbot": {"requires": {"env": ["ABSENT"]}}}'"#,
+            Some("not set: ABSENT"),
+        ),
+        ("always", "metadata: {openclaw: {always: true, requires: {bins: [nope]}}}", None),
+        (
+            "hermes",
+            "prerequisites: {commands: [nope]}\nrequired_environment_variables: [{name: ABSENT}]",
+            Some("not on the PATH: nope; not set: ABSENT"),
+        ),
+        ("phone", "platforms: iOS", Some("it needs iOS")),
+        (
+            "greedy",
+            "requires: {env: [BOT_CREDENTIAL]}",
+            Some("BOT_CREDENTIAL holds one of the bot's own credentials"),
+        ),
+    ];
+    cases.iter().for_each(|(name, gates, _)| rig.skill(name, gates));
+    let listed = rig.json(&["skills", "list"]).await;
+    for (name, _, reason) in cases {
+        let found = &listed.iter().find(|skill| skill["name"] == name).unwrap()["reason"];
+        assert!(
+            found
+                .as_str()
+                .map_or(reason.is_none(), |found| reason.is_some_and(|reason| found.starts_with(reason))),
+            "{name}: {found}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_users_skill_replaces_a_bundled_one_and_extra_folders_are_read() {
+    let rig = Rig::telegram().await;
+    rig.configure("skills.folders = ['~/more']", "");
+    let own = rig.write("../more/mine/SKILL.md", "---\nname: find-skills\ndescription: Mine.\n---\n");
+    let listed = rig.json(&["skills", "list"]).await;
+    let paths = |name: &str| {
+        listed
+            .iter()
+            .filter(|skill| skill["name"] == name)
+            .map(|skill| skill["path"].as_str().map(|it| std::fs::canonicalize(it).unwrap()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((paths("find-skills"), paths("write-skill")), (vec![own.canonicalize().ok()], vec![None]));
+    assert!(
+        listed.len() == 5
+            && listed
+                .iter()
+                .all(|skill| skill["reason"].as_str().is_none_or(|reason| !reason.contains("SKILL.md")))
+    );
+}
+
+#[tokio::test]
+async fn a_skills_files_are_readable_and_nothing_beside_them() {
+    let mut rig = Rig::telegram().await;
+    let file = rig.write(
+        "skills/kit/SKILL.md",
+        "---\ndescription: A kit.\nallowed-tools: bash\n---\nRun {baseDir}/run.sh",
+    );
+    rig.write("skills/kit/docs/more.md", "More words.");
+    rig.write("skills/kit/.env", "hidden");
+    std::os::unix::fs::symlink(rig.home().join("portunus.toml"), file.with_file_name("link")).unwrap();
+    rig.start().await;
+    let loaded =
+        rig.chat.ask(MEMBER, r#"call activate_skill {"name": "kit"}"#, "/skills/kit/run.sh").await.text;
+    assert!(loaded.contains(": docs/more.md]"), "{loaded}");
+    let read = |file: &str| format!("call activate_skill {}", json!({"name": "kit", "file": file}));
+    rig.chat.ask(MEMBER, &read("docs/more.md"), "got: More words.").await;
+    for outside in ["../../portunus.toml", "link", ".env", "/etc/hosts"] {
+        rig.chat.ask(MEMBER, &read(outside), "has no file").await;
+    }
+    rig.chat.say(OWNER, r#"call activate_skill {"name": "kit"} and call bash {"command": "true"}"#);
+    rig.chat.card(OWNER, "bash").await;
+}
+
+#[tokio::test]
+async fn declared_variables_reach_approved_commands_after_activation_and_our_own_never() {
+    let mut rig = Rig::telegram().await;
+    rig.write(".env", "WEATHER_CITY=Oslo\n");
+    rig.env.push(("ALIAS", format!("Bearer {}", crate::rig::API_KEY)));
+    rig.skill(
+        "weather",
+        "metadata: {openclaw: {always: true, requires: {env: [WEATHER_CITY, BOT_CREDENTIAL, ALIAS]}}}",
+    );
+    rig.start().await;
+    let run = async |named: bool, result: &str| {
+        rig.chat.say(OWNER, r#"call bash {"command": "echo \"[$WEATHER_CITY$BOT_CREDENTIAL$ALIAS]\""}"#);
+        let card = rig.chat.card(OWNER, "echo").await;
+        assert_eq!(card.text.contains("which a skill declares: WEATHER_CITY\n"), named, "{}", card.text);
+        rig.chat.press(OWNER, &card, "Approve");
+        rig.chat.find(result, |posted| posted.id > card.id && posted.text == result).await;
+    };
+    run(false, "got: []").await;
+    rig.chat.ask(OWNER, "/weather tomorrow", "re: tomorrow").await;
+    run(true, "got: [Oslo]").await;
+    rig.chat.ask(OWNER, "/new", "new conversation").await;
+    run(false, "got: []").await;
+}
+
+#[tokio::test]
+async fn skills_are_commands_unless_they_say_otherwise() {
+    let mut rig = Rig::discord().await;
+    rig.write(
+        "skills/Fix Issue/SKILL.md",
+        "---\ndescription: Fixes.\ndisable-model-invocation: true\n---\nFix issue $ARGUMENTS now.",
+    );
+    rig.skill("background", "user-invocable: false");
+    rig.skill("new", "");
+    rig.start().await;
+    let menu = rig
+        .chat
+        .board
+        .until("the menu", |board| board.menu.contains(&"fix-issue".into()).then(|| board.menu.clone()))
+        .await;
+    assert!(!menu.contains(&"background".into()) && menu.iter().filter(|name| *name == "new").count() == 1);
+    rig.chat.pick(OWNER, "fix-issue", "17");
+    let asked = rig.model.request(1).await;
+    assert!(
+        asked.raw.contains("Fix issue 17 now.")
+            && !asked.raw.contains("Fixes.")
+            && asked.raw.contains("About background")
+    );
+    rig.chat.ask(OWNER, r#"call activate_skill {"name": "Fix Issue"}"#, "Only a person").await;
+}
+
+#[tokio::test]
+async fn two_thousand_skills_stay_within_the_budget_and_are_found_by_search() {
+    let mut rig = Rig::telegram().await;
+    (0..2000).for_each(|n| rig.skill(&format!("skill-{n}"), ""));
+    rig.write("skills/zzz/SKILL.md", "---\ndescription: Converts invoices to spreadsheets.\n---\n");
+    rig.start().await;
+    rig.chat
+        .ask(OWNER, r#"call activate_skill {"name": "invoice conversion"}"#, "zzz: Converts invoices")
+        .await;
+    let system = rig.model.request(1).await.body["messages"][0]["content"].as_str().unwrap().to_owned();
+    assert!(
+        system.len() < 5000 && system.contains("more are found") && !system.contains("zzz"),
+        "{}",
+        system.len()
+    );
+    rig.chat.ask(OWNER, "/skills", "more; /skills WORD").await;
+    rig.chat.ask(OWNER, "/skill_1999", "re: ").await;
+    assert_eq!(rig.chat.board.get().menu.len(), 100);
+}

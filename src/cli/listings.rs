@@ -4,18 +4,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Format, table};
-use crate::{
-    config::Loaded,
-    secrets::names_a_secret,
-    skills::{Skill, Skills},
-    text::suggestion,
-};
+use crate::{config::Loaded, secrets::names_a_secret, skills::Skill, text::suggestion};
 
 pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
-    let skills = Skills::new(vec![loaded.home.skills()], loaded.vars.clone()).current();
-    let row = |Skill { name, description, path, obstacle, requirements: needs, .. }: &Skill| {
+    let skills = crate::wiring::library(loaded).load();
+    let row = |skill @ Skill { name, description, obstacle, requirements: needs, .. }: &Skill| {
         json!({
-            "name": name, "description": description, "path": path.to_string_lossy(), "available": obstacle.is_none(), "reason": obstacle,
+            "name": name, "description": description, "path": skill.path().map(|path| path.to_string_lossy()), "available": obstacle.is_none(), "reason": obstacle,
             "os": needs.os, "bins": needs.bins, "any_bins": needs.any_bins, "env": needs.env,
         })
     };

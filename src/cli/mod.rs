@@ -2,6 +2,7 @@
 
 mod listings;
 mod logging;
+mod plugins;
 #[cfg(feature = "ollama")]
 mod pull;
 mod records;
@@ -19,6 +20,8 @@ use clap::{Args, Parser, Subcommand};
 use crate::{
     Secrets,
     config::{Home, Loaded},
+    install::{self, SyncRequest},
+    plugin::{Plugin, Registry},
 };
 
 /// A chat agent for Telegram, Discord and the terminal, which asks before it does anything risky.
@@ -41,7 +44,10 @@ enum Command {
         #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
         message: Option<String>,
     },
-    /// List the skills
+    /// Install and manage plugins
+    #[command(subcommand)]
+    Plugin(plugins::Command),
+    /// List and fetch skills
     #[command(subcommand)]
     Skills(SkillsCommand),
     /// List, add, remove and log in to MCP servers
@@ -86,6 +92,26 @@ enum Command {
 enum SkillsCommand {
     /// List every skill, with the reason if it does not fit this machine
     List(Format),
+    /// Fetch a skill's whole folder from a git repository, or update it
+    #[command(
+        after_help = "Example:\n  portunus skills sync react-best-practices --from vercel-labs/agent-skills"
+    )]
+    Sync {
+        /// Its declared name, or its folder's
+        name: String,
+        /// owner/repo on GitHub, or a git address [default: where it was fetched from]
+        #[arg(long)]
+        from: Option<String>,
+        /// A branch, tag or commit
+        #[arg(long = "ref")]
+        git_ref: Option<String>,
+        /// Install it under this name
+        #[arg(long = "as")]
+        target: Option<String>,
+        /// Replace local edits
+        #[arg(long)]
+        overwrite: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -116,10 +142,19 @@ struct Format {
 
 /// Runs the `portunus` program with this process's arguments.
 pub fn main() -> ExitCode {
+    main_with(Vec::new())
+}
+
+/// The same with plugins of your own, which load if `plugins.enabled` names them.
+pub fn main_with(plugins: Vec<Plugin>) -> ExitCode {
     let command = Cli::parse().command.unwrap_or(Command::Start);
     let secrets = Secrets::default();
     let run = || {
-        let loaded = Loaded::read(Home::locate()?, secrets.clone())?;
+        let loaded = Loaded::read(
+            Home::locate()?,
+            secrets.clone(),
+            Registry::new(crate::wiring::built_in(), plugins).into(),
+        )?;
         let serves = matches!(command, Command::Start) && !crate::wiring::channel_configs(&loaded).is_empty();
         logging::init(&loaded, serves);
         // One thread is enough for work that is all waiting, and keeps memory and latency low.
@@ -147,6 +182,17 @@ impl Command {
             Self::Start if serves => serve::start(loaded).await?,
             Self::Start => return serve::chat_instead(loaded).await,
             Self::Chat { message } => return serve::chat(loaded, message).await,
+            Self::Plugin(command) => command.run(&loaded).await?,
+            Self::Skills(SkillsCommand::Sync { name, from, git_ref, target, overwrite }) => {
+                loaded.home.prepare()?;
+                let source_repo = from.map_or_else(
+                    || install::recorded_source(&loaded.home.skills(), target.as_ref().unwrap_or(&name)),
+                    Ok,
+                )?;
+                let request =
+                    SyncRequest { skill_name: name, source_repo, git_ref, target_name: target, overwrite };
+                println!("{}", install::sync(&loaded.home.skills(), &request).await?);
+            }
             Self::Skills(SkillsCommand::List(format)) => listings::skills(&loaded, format)?,
             #[cfg(feature = "mcp")]
             Self::Mcp(command) => command.run(&loaded).await?,
@@ -188,4 +234,15 @@ fn table(rows: impl Iterator<Item = Vec<String>>, empty: &str) -> String {
 /// A line of standard input, or None at its end.
 async fn read_line() -> Option<String> {
     tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok()?
+}
+
+/// Ends the command unless the person says yes.
+async fn confirm(question: &str, already: bool) -> Result<()> {
+    if already {
+        return Ok(());
+    }
+    eprint!("{question} [y/N] ");
+    let answer = read_line().await.unwrap_or_default().trim().to_lowercase();
+    anyhow::ensure!(answer == "y" || answer == "yes", "nothing was changed; --yes says yes in a script");
+    Ok(())
 }

@@ -1,12 +1,23 @@
 //! Applies the config whenever it is saved. One that cannot be used changes nothing.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::{Bot, config::Loaded, engine::Engine, settings::Settings, wiring};
+use crate::{
+    Bot,
+    config::Loaded,
+    engine::Engine,
+    settings::{Glob, Settings},
+    wiring,
+};
 
 /// Two `stat` calls this often cost less than a watcher, which every write to the database beside them would wake.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -17,11 +28,14 @@ pub(super) struct Reloader {
     engine: Arc<Engine>,
     settings: watch::Sender<Arc<Settings>>,
     at_start: Loaded,
+    asks_at_start: Vec<Glob>,
 }
 
 impl Reloader {
     pub fn new(bot: &Bot, at_start: Loaded) -> Self {
-        Self { engine: bot.engine.clone(), settings: bot.reconfigure.clone(), at_start }
+        let asks_at_start =
+            bot.reconfigure.borrow().required_asks.iter().flat_map(|ask| ask.globs.clone()).collect();
+        Self { asks_at_start, engine: bot.engine.clone(), settings: bot.reconfigure.clone(), at_start }
     }
 
     pub async fn run(self) -> Infallible {
@@ -66,32 +80,37 @@ impl Reloader {
     async fn apply(&self, file_is_there: bool) -> Result<Vec<String>> {
         // Defaults in place of a lost file would drop its deny rules.
         ensure!(file_is_there, "portunus.toml is gone or empty.");
-        let loaded = Loaded::read(self.at_start.home.clone(), self.at_start.secrets.clone())?;
+        let loaded = Loaded::read(
+            self.at_start.home.clone(),
+            self.at_start.secrets.clone(),
+            self.at_start.plugins.clone(),
+        )?;
         let mut settings = wiring::settings(&loaded).await?;
         self.settings.send_modify(|current| {
             let terminals = current.access.iter().filter(|(channel, _)| channel.starts_with("terminal"));
             settings.access.extend(terminals.map(|(channel, access)| (channel.clone(), access.clone())));
+            // A disabled bundle's servers run on until the restart, so what it had asked about still asks.
+            settings.tools.ask.extend(self.asks_at_start.clone());
             *current = Arc::new(settings);
         });
-        let changed = fixed_at_start(&self.at_start)
-            .into_iter()
-            .zip(fixed_at_start(&loaded))
-            .filter(|(before, now)| before != now);
-        Ok(changed.map(|((key, _), _)| key).collect())
+        let (before, now) = (fixed_at_start(&self.at_start), fixed_at_start(&loaded));
+        let keys: BTreeSet<&String> = before.keys().chain(now.keys()).collect();
+        Ok(keys.into_iter().filter(|&key| before.get(key) != now.get(key)).cloned().collect())
     }
 }
 
-fn fixed_at_start(loaded: &Loaded) -> Vec<(String, Value)> {
-    let (config, channels) = (&loaded.config, wiring::channel_configs(loaded));
-    let connections = ["telegram", "discord"].map(|name| {
-        let connection = channels.get(name).map(|it| {
-            let token = it.token.as_deref().map(|token| loaded.vars.expand(token).ok());
-            json!([token, it.api_url, it.poll_secs, it.allow_roles.is_empty()])
-        });
-        (format!("the connection of channels.{name}"), json!(connection))
+fn fixed_at_start(loaded: &Loaded) -> BTreeMap<String, Value> {
+    let config = &loaded.config;
+    let connections = wiring::channel_configs(loaded).into_iter().map(|(name, channel)| {
+        (
+            format!("the connection of channels.{name}"),
+            json!(channel.table(&name, &loaded.vars).ok().map(|table| table.values)),
+        )
     });
     let keys = [
         ("mcp", json!(config.mcp)),
+        ("the servers and tools of plugins", json!(config.plugins)),
+        ("skills.sources", json!(config.skills.sources)),
         ("limits.concurrent_turns", json!(config.limits.concurrent_turns)),
         ("limits.shell_secs", json!(config.limits.shell_secs)),
     ];

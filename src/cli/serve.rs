@@ -27,9 +27,9 @@ pub(super) async fn start(loaded: Loaded) -> Result<()> {
     let (mut builder, mut usable) = (prepare(&loaded).await?, 0);
     let shutdown = signal(true)?;
     for (name, config) in wiring::channel_configs(&loaded) {
-        match wiring::channel(&loaded, name, &config) {
-            Ok((channel, access)) => {
-                (builder, usable) = (builder.shared_channel(name, channel, access), usable + 1)
+        match wiring::channel(&loaded, &name, &config) {
+            Ok(channel) => {
+                (builder, usable) = (builder.shared_channel(&name, channel, config.access()), usable + 1)
             }
             Err(problem) => tracing::error!("{name} is not started: {problem:#}"),
         }

@@ -29,6 +29,11 @@ impl Home {
         Ok(Self(std::path::absolute(path)?))
     }
 
+    #[cfg(test)]
+    pub fn at(path: &Path) -> Self {
+        Self(path.into())
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -52,6 +57,10 @@ impl Home {
 
     pub fn skills(&self) -> PathBuf {
         self.0.join("skills")
+    }
+
+    pub fn plugins(&self) -> PathBuf {
+        self.0.join("plugins")
     }
 
     /// Makes the folder if need be, and closes it to other users.

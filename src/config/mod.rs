@@ -3,20 +3,18 @@
 mod home;
 mod presets;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
-use url::Url;
+use serde_json::{Map, Value};
 
-pub(crate) use self::{
-    home::Home,
-    presets::{Kind, PRESETS, ProviderConfig, ResolvedProvider},
-};
+pub(crate) use self::{home::Home, presets::PRESETS};
 use crate::{
     Access, ChatId, RoleId, Secrets, UserId,
+    bundles::Bundle,
     files::read_text,
+    plugin::{Plugin, Registry, Table},
     provider::ModelRef,
     settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules},
     text::suggestion,
@@ -24,7 +22,7 @@ use crate::{
 };
 
 /// These are expanded where they are used, so that an unset variable stops only what needs it.
-const EXPANDED_LATER: [&str; 4] = ["token", "api_key", "mcp", "instructions"];
+const EXPANDED_LATER: [&str; 5] = ["token", "api_key", "mcp", "plugins", "instructions"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,9 +30,11 @@ pub(crate) struct Config {
     pub model: Option<ModelRef>,
     pub fallback: Vec<ModelRef>,
     pub timezone: Option<String>,
-    pub providers: BTreeMap<String, ProviderConfig>,
+    pub providers: BTreeMap<String, Map<String, Value>>,
     pub models: BTreeMap<ModelRef, ModelSettings>,
-    pub channels: Channels,
+    pub channels: BTreeMap<String, ChannelConfig>,
+    pub skills: Skills,
+    pub plugins: Plugins,
     pub mcp: Mcp,
     pub agents: BTreeMap<String, Agent>,
     pub routes: Vec<Route>,
@@ -45,18 +45,38 @@ pub(crate) struct Config {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Channels {
-    pub telegram: Option<ChannelConfig>,
-    pub discord: Option<ChannelConfig>,
+pub(crate) struct Skills {
+    pub folders: Vec<String>,
+    pub sources: Vec<String>,
+    pub bundled: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+pub(crate) struct Plugins {
+    pub enabled: Vec<String>,
+    #[serde(flatten)]
+    tables: BTreeMap<String, Value>,
+}
+
+impl Plugins {
+    pub fn table(&self, id: &str, vars: &Vars) -> Result<Table<'static>> {
+        let mut values = self.tables.get(id).and_then(Value::as_object).cloned().unwrap_or_default();
+        values.iter_mut().try_for_each(|(key, value)| expand(value, key, &[], vars, &Secrets::default()))?;
+        Ok(Table { path: format!("plugins.{id}"), values, taken: &[] })
+    }
+}
+
+const ACCESS_KEYS: [&str; 7] =
+    ["enabled", "owners", "allow_users", "allow_roles", "allow_chats", "require_mention", "chats"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct ChannelConfig {
+    /// What the channel's plugin reads.
+    #[serde(flatten)]
+    pub own: Map<String, Value>,
     pub enabled: Option<bool>,
-    pub token: Option<String>,
-    pub api_url: Option<Url>,
-    pub poll_secs: Option<u64>,
     pub owners: Vec<UserId>,
     pub allow_users: Vec<UserId>,
     pub allow_roles: Vec<RoleId>,
@@ -74,12 +94,20 @@ pub(crate) struct ChatConfig {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Mcp {
-    pub servers: serde_json::Map<String, Value>,
+    pub servers: Map<String, Value>,
     #[serde(alias = "defaultProtocolVersion")]
     pub default_protocol_version: Option<String>,
 }
 
 impl ChannelConfig {
+    pub fn table(&self, name: &str, vars: &Vars) -> Result<Table<'static>> {
+        Ok(Table {
+            path: format!("channels.{name}"),
+            values: with_credentials(&self.own, vars)?,
+            taken: &ACCESS_KEYS,
+        })
+    }
+
     pub fn access(&self) -> Access {
         Access {
             owners: self.owners.clone(),
@@ -102,38 +130,59 @@ pub(crate) struct Loaded {
     pub vars: Vars,
     pub secrets: Secrets,
     pub config: Config,
+    pub plugins: Arc<Registry>,
+    /// The enabled ones that could be read.
+    pub bundles: Vec<Bundle>,
     /// Taken before the files were read, so that no later change is missed.
     pub stamp: home::Stamp,
 }
 
 impl Loaded {
     /// A missing file is an empty one. Nothing is made or contacted.
-    pub fn read(home: Home, secrets: Secrets) -> Result<Self> {
+    pub fn read(home: Home, secrets: Secrets, plugins: Arc<Registry>) -> Result<Self> {
         let (stamp, vars, file) = (home.stamp(), home.vars(&secrets)?, home.config_file());
-        let config = Config::read(&file, &vars, &secrets).with_context(|| file.display().to_string())?;
-        Ok(Self { home, vars, secrets, config, stamp })
+        let read = || {
+            Config::parse(
+                &if file.exists() { read_text(&file)? } else { String::new() },
+                &vars,
+                &secrets,
+                &plugins,
+            )
+        };
+        let config = read().with_context(|| file.display().to_string())?;
+        let mut bundles: Vec<Bundle> = config
+            .plugins
+            .enabled
+            .iter()
+            .filter_map(|name| Bundle::read(&home.plugins(), name).ok()?)
+            .collect();
+        bundles.retain(|bundle| bundle.root.is_dir());
+        Ok(Self { home, vars, secrets, config, plugins, bundles, stamp })
+    }
+
+    pub fn active_plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.plugins.active(&self.config.plugins.enabled)
     }
 }
 
 impl Config {
-    fn read(file: &Path, vars: &Vars, secrets: &Secrets) -> Result<Self> {
-        if file.exists() { Self::parse(&read_text(file)?, vars, secrets) } else { Ok(Self::default()) }
-    }
-
-    pub fn parse(toml: &str, vars: &Vars, secrets: &Secrets) -> Result<Self> {
+    pub fn parse(toml: &str, vars: &Vars, secrets: &Secrets, plugins: &Registry) -> Result<Self> {
         let source = config::File::from_str(toml, config::FileFormat::Toml);
         let mut tree: Value = config::Config::builder()
             .add_source(source)
             .build()
             .map_err(without_excerpt)?
             .try_deserialize()?;
-        expand(&mut tree, "", vars, secrets)?;
-        let config: Self = typed(tree)?;
-        config.check()?;
+        expand(&mut tree, "", &EXPANDED_LATER, vars, secrets)?;
+        let mut config: Self = typed(tree, "", &[])?;
+        let mut named = std::collections::HashSet::new();
+        config.plugins.enabled.retain(|id| named.insert(id.clone()));
+        config.check_names()?;
+        config.check_tables(plugins)?;
         Ok(config)
     }
 
-    fn check(&self) -> Result<()> {
+    fn check_names(&self) -> Result<()> {
         if let Some(name) =
             self.providers.keys().find(|name| name.contains('/') || **name != name.to_lowercase())
         {
@@ -159,8 +208,54 @@ impl Config {
                 suggestion(agent, self.agents.keys().map(String::as_str))
             );
         }
+        match self.plugins.tables.iter().find(|(_, table)| !table.is_object()) {
+            Some((key, _)) => Err(unknown_key(&format!("plugins.{key}"), key, ["enabled"].into_iter())),
+            None => Ok(()),
+        }
+    }
+
+    /// A mistake in a built-in adapter's table is a mistake in the config. Another plugin's stops only that plugin.
+    fn check_tables(&self, plugins: &Registry) -> Result<()> {
+        let channels = self.channels.iter().map(|(name, config)| {
+            (
+                "channel",
+                name.clone(),
+                Table { path: format!("channels.{name}"), values: config.own.clone(), taken: &ACCESS_KEYS },
+            )
+        });
+        let providers = self.providers.iter().map(|(name, values)| {
+            let (kind, table) = presets::written(name, values.clone());
+            ("provider", kind, table)
+        });
+        for (kind, id, table) in channels.chain(providers) {
+            let known = plugins
+                .built_in
+                .iter()
+                .chain(&plugins.third_party)
+                .filter(|plugin| plugin.kind() == kind)
+                .map(|plugin| plugin.id.as_str());
+            match plugins.built_in.iter().find(|plugin| plugin.kind() == kind && plugin.id == id) {
+                Some(plugin) => (plugin.check)(&table)?,
+                None if self.plugins.enabled.contains(&id) || known.clone().any(|known| known == id) => {}
+                None => bail!(
+                    "`{}`: there is no {kind} `{id}`.{} This build has: {}.",
+                    table.path,
+                    suggestion(&id, known.clone()),
+                    known.collect::<Vec<_>>().join(", ")
+                ),
+            }
+        }
         Ok(())
     }
+}
+
+/// A table with its token and key expanded.
+fn with_credentials(table: &Map<String, Value>, vars: &Vars) -> Result<Map<String, Value>> {
+    let mut table = table.clone();
+    for (key, value) in table.iter_mut().filter(|(key, _)| EXPANDED_LATER.contains(&key.as_str())) {
+        expand(value, key, &[], vars, &Secrets::default())?;
+    }
+    Ok(table)
 }
 
 /// The parser's message quotes the line, which may hold a secret that is not known as one yet.
@@ -179,40 +274,42 @@ fn without_excerpt(error: config::ConfigError) -> anyhow::Error {
     )
 }
 
-fn expand(value: &mut Value, key: &str, vars: &Vars, secrets: &Secrets) -> Result<()> {
+/// Expands variables everywhere but under the keys in `later`, and tells `secrets` of the credentials.
+fn expand(value: &mut Value, key: &str, later: &[&str], vars: &Vars, secrets: &Secrets) -> Result<()> {
     match value {
-        Value::String(text) if EXPANDED_LATER.contains(&key) => {
-            let known = vars.expand(text).ok().filter(|_| key == "token" || key == "api_key");
-            known.iter().for_each(|secret| secrets.add(secret));
-        }
-        _ if EXPANDED_LATER.contains(&key) => {}
+        _ if later.contains(&key) => _ = expand(&mut value.clone(), key, &[], vars, secrets),
         Value::String(text) => {
             *text = vars.expand(text).with_context(|| format!("`{key}`"))?;
-            secrets.add_named(key, text);
+            if key == "token" || key == "api_key" { secrets.add(text) } else { secrets.add_named(key, text) }
         }
-        Value::Array(items) => items.iter_mut().try_for_each(|item| expand(item, key, vars, secrets))?,
+        Value::Array(items) => {
+            items.iter_mut().try_for_each(|item| expand(item, key, later, vars, secrets))?
+        }
         Value::Object(table) => {
-            table.iter_mut().try_for_each(|(key, item)| expand(item, key, vars, secrets))?
+            table.iter_mut().try_for_each(|(key, item)| expand(item, key, later, vars, secrets))?
         }
         _ => {}
     }
     Ok(())
 }
 
-/// Deserialises with errors that name the key, and the key that was probably meant.
-pub(crate) fn typed<T: DeserializeOwned>(tree: Value) -> Result<T> {
+/// Deserialises the table at `at`, with errors that name the key. A mistyped key may have meant one of `also`.
+pub(crate) fn typed<T: DeserializeOwned>(tree: Value, at: &str, also: &[&str]) -> Result<T> {
     serde_path_to_error::deserialize(tree).map_err(|error| {
-        let (path, message) = (error.path().to_string(), error.inner().to_string());
-        let mut quoted = message.split('`').skip(1).step_by(2);
+        let (path, message) = (format!("{at}.{}", error.path()), error.inner().to_string());
+        let (path, mut quoted) = (path.trim_matches('.'), message.split('`').skip(1).step_by(2));
         match quoted.next().filter(|_| message.starts_with("unknown field")) {
-            Some(typo) => match suggestion(typo, quoted.clone()) {
-                none if none.is_empty() => anyhow!(
-                    "unknown key `{path}`. The keys there are: {}.",
-                    quoted.collect::<Vec<_>>().join(", ")
-                ),
-                hint => anyhow!("unknown key `{path}`.{hint}"),
-            },
+            Some(typo) => unknown_key(path, typo, quoted.chain(also.iter().copied())),
             None => anyhow!("`{path}`: {message}"),
         }
     })
+}
+
+fn unknown_key<'a>(path: &str, typo: &str, known: impl Iterator<Item = &'a str> + Clone) -> anyhow::Error {
+    match suggestion(typo, known.clone()) {
+        none if none.is_empty() => {
+            anyhow!("unknown key `{path}`. The keys there are: {}.", known.collect::<Vec<_>>().join(", "))
+        }
+        hint => anyhow!("unknown key `{path}`.{hint}"),
+    }
 }

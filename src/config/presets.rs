@@ -1,35 +1,15 @@
 //! Providers: the well-known ones, and what a `[providers.NAME]` table makes of a name.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
 use url::Url;
 
-use crate::vars::Vars;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
-    Openai,
-    OpenaiResponses,
-    Anthropic,
-    Ollama,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct ProviderConfig {
-    pub kind: Option<Kind>,
-    pub base_url: Option<Url>,
-    pub api_key: Option<String>,
-    pub dialect: Option<String>,
-    pub idle_secs: Option<u64>,
-}
+use super::{Loaded, with_credentials};
+use crate::{plugin::Table, vars::Vars};
 
 pub(crate) struct Preset {
     pub name: &'static str,
-    kind: Kind,
+    kind: &'static str,
     dialect: &'static str,
     base_url: &'static str,
     pub key_variable: &'static str,
@@ -45,32 +25,24 @@ const fn compatible(
     base_url: &'static str,
     key_variable: &'static str,
 ) -> Preset {
-    Preset {
-        name,
-        kind: Kind::Openai,
-        dialect,
-        base_url,
-        key_variable,
-        url_variable: None,
-        first_choice: None,
-    }
+    Preset { name, kind: "openai", dialect, base_url, key_variable, url_variable: None, first_choice: None }
 }
 
 pub(crate) const PRESETS: [Preset; 12] = [
     Preset {
-        kind: Kind::Anthropic,
+        kind: "anthropic",
         url_variable: Some("ANTHROPIC_BASE_URL"),
         first_choice: Some("claude-sonnet-5-5"),
         ..compatible("anthropic", "common", "https://api.anthropic.com", "ANTHROPIC_API_KEY")
     },
     Preset {
-        kind: Kind::OpenaiResponses,
+        kind: "openai-responses",
         url_variable: Some("OPENAI_BASE_URL"),
         first_choice: Some("gpt-5.6"),
         ..compatible("openai", "openai", "https://api.openai.com/v1", "OPENAI_API_KEY")
     },
     Preset {
-        kind: Kind::Ollama,
+        kind: "ollama",
         url_variable: Some("OLLAMA_HOST"),
         ..compatible("ollama", "common", "http://127.0.0.1:11434", "OLLAMA_API_KEY")
     },
@@ -90,63 +62,59 @@ pub(crate) const PRESETS: [Preset; 12] = [
     compatible("llamacpp", "local", "http://127.0.0.1:8080/v1", "LLAMA_API_KEY"),
 ];
 
-#[derive(Clone, PartialEq)]
-pub(crate) struct ResolvedProvider {
-    pub kind: Kind,
-    pub dialect: String,
-    pub base_url: Url,
-    pub api_key: Option<String>,
-    pub idle: Option<Duration>,
+fn preset(name: &str) -> Option<&'static Preset> {
+    PRESETS.iter().find(|preset| preset.name == name)
 }
 
-impl ProviderConfig {
-    pub fn resolve(&self, name: &str, vars: &Vars) -> Result<ResolvedProvider> {
-        let preset = PRESETS.iter().find(|preset| preset.name == name);
-        let usual_url = preset.map(|preset| preset.url(vars)).transpose()?;
-        let base_url = self
-            .base_url
-            .clone()
-            .or(usual_url.clone())
-            .with_context(|| format!("`providers.{name}` needs a base_url"))?;
-        if !["http", "https"].contains(&base_url.scheme()) {
-            bail!("`providers.{name}.base_url` must start with http:// or https://");
+/// A provider's kind, and the rest of its table as it is written.
+pub(super) fn written(name: &str, mut values: Map<String, Value>) -> (String, Table<'static>) {
+    let kind =
+        values.shift_remove("kind").map(|kind| kind.as_str().map_or(kind.to_string(), str::to_lowercase));
+    let kind = kind.unwrap_or_else(|| preset(name).map_or("openai", |preset| preset.kind).into());
+    (kind, Table { path: format!("providers.{name}"), values, taken: &["kind"] })
+}
+
+impl Loaded {
+    /// A provider's kind and table, with what its preset adds.
+    pub fn provider_table(&self, name: &str) -> Result<(String, Table<'static>)> {
+        let values = with_credentials(self.config.providers.get(name).unwrap_or(&Map::new()), &self.vars)?;
+        let (kind, mut table) = written(name, values);
+        if PRESETS.iter().all(|preset| preset.kind != kind) {
+            return Ok((kind, table));
         }
-        // The usual key goes only to the usual address.
-        let at_usual_address =
-            preset.filter(|_| usual_url.is_some_and(|usual| usual.origin() == base_url.origin()));
-        let api_key = match (&self.api_key, at_usual_address) {
-            (Some(key), _) => Some(vars.expand(key).with_context(|| format!("`providers.{name}.api_key`"))?),
-            (None, Some(preset))
-                if preset.base_url.starts_with("https")
-                    && Url::parse(preset.base_url)?.origin() == base_url.origin() =>
+        let given: Option<Url> = table.values.get("base_url").and_then(|url| url.as_str()?.parse().ok());
+        if let Some(preset) = preset(name) {
+            let usual = preset.url(&self.vars)?;
+            table.values.entry("base_url").or_insert(usual.as_str().into());
+            // The usual key goes only to the usual address.
+            if !table.values.contains_key("api_key")
+                && given.as_ref().is_none_or(|given| given.origin() == usual.origin())
             {
-                Some(
-                    vars.get(preset.key_variable)
-                        .with_context(|| format!("{} is not set", preset.key_variable))?,
-                )
+                let key = self.vars.get(preset.key_variable);
+                anyhow::ensure!(
+                    key.is_some() || !preset.is_hosted_at(&usual),
+                    "{} is not set",
+                    preset.key_variable
+                );
+                table.values.extend(key.map(|key| ("api_key".into(), key.into())));
             }
-            (None, preset) => preset.and_then(|preset| vars.get(preset.key_variable)),
-        };
-        let kind = self.kind.or(preset.map(|preset| preset.kind)).unwrap_or(Kind::Openai);
+        }
         // A table of another name that points at a known service still speaks its dialect.
-        let known = preset.or_else(|| {
-            PRESETS.iter().find(|preset| {
-                preset.base_url.starts_with("https") && base_url.as_str().starts_with(preset.base_url)
-            })
+        let known = preset(name).or_else(|| {
+            PRESETS.iter().find(|preset| given.as_ref().is_some_and(|url| preset.is_hosted_at(url)))
         });
-        let dialect =
-            self.dialect.as_deref().or(known.map(|preset| preset.dialect)).unwrap_or("common").to_lowercase();
-        Ok(ResolvedProvider {
-            kind,
-            dialect,
-            base_url,
-            api_key,
-            idle: self.idle_secs.map(Duration::from_secs),
-        })
+        known
+            .into_iter()
+            .for_each(|preset| _ = table.values.entry("dialect").or_insert(preset.dialect.into()));
+        Ok((kind, table))
     }
 }
 
 impl Preset {
+    fn is_hosted_at(&self, url: &Url) -> bool {
+        Url::parse(self.base_url).is_ok_and(|own| own.scheme() == "https" && own.origin() == url.origin())
+    }
+
     fn url(&self, vars: &Vars) -> Result<Url> {
         let Some((variable, value)) = self.url_variable.and_then(|name| Some((name, vars.get(name)?))) else {
             return Ok(self.base_url.parse()?);

@@ -38,6 +38,11 @@ pub(super) fn letter(approval: &Approval, at_home: bool, now: Time) -> Letter {
     if outcome.is_some() {
         return Letter::new(Tone::Notice, text);
     }
+    if !invocation.variables.is_empty() {
+        text.line()
+            .push("It gets these variables, which a skill declares: ")
+            .code(invocation.variables.join(" "));
+    }
     if let Some(caution) = caution {
         text.line().push(format!("⚠ {caution}"));
     }

@@ -78,7 +78,7 @@ impl Engine {
             self.store.write(|tx| tx.conversation_at(CHANNEL, Address::direct(OPERATOR))).await?,
         );
         let context = self.tool_context(place.id, OPERATOR, agent.clone(), host);
-        let target = match proposal::resolve(&world, &context, name, arguments) {
+        let target = match proposal::resolve(&world, &context, name, arguments).await {
             Ok(target) => target,
             Err(ToolError(reason)) => return Ok(ToolOutput::failure(reason)),
         };
@@ -88,7 +88,7 @@ impl Engine {
                 self.store.write(move |tx| gate::start_typed(tx, &settings, &agent, &place, target)).await?,
                 listed,
             ) {
-                (Ok(permit), Some(listed)) => self.execute(listed, permit, &context).await,
+                (Ok(permit), Some(listed)) => self.execute(listed, permit, context).await,
                 (Ok(_), None) => ToolOutput::failure("Not run: the tool is gone."),
                 (Err(rule), _) => ToolOutput::failure(format!("Not run: denied by the rule {rule}.")),
             },

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use crate::{
     settings::Agent,
     skills::ACTIVATE_SKILL,
     text::{one_line, shorten},
-    tool::{Arguments, Exposure, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments},
+    tool::{self, Arguments, Exposure, Risk, Tool, ToolContext, ToolError, ToolSpec, parse_arguments},
     toolbox::Listed,
 };
 
@@ -136,50 +136,36 @@ pub(super) fn unwrap(name: &str, arguments: Arguments) -> Result<(String, Argume
     ))
 }
 
-pub(super) struct FindTools {
-    engine: Weak<Engine>,
-    spec: ToolSpec,
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// Keywords, or a tool's name
+    query: String,
 }
 
-impl FindTools {
-    pub fn tool(engine: Weak<Engine>) -> Arc<dyn Tool> {
-        let parameters = json!({"properties": {"query": {"type": "string", "description": "Keywords, or a tool's name"}}, "required": ["query"]});
-        let spec = ToolSpec::new(
-            FIND_TOOLS,
-            "Search for more tools; gives their arguments, best match first.",
-            parameters,
-            Risk::Confined,
-        );
-        Arc::new(Self { engine, spec: spec.on_demand() })
-    }
+pub(super) fn find_tools(engine: Weak<Engine>) -> Arc<dyn Tool> {
+    let description = "Search for more tools; gives their arguments, best match first.";
+    let search = move |Search { query }, context: ToolContext| {
+        std::future::ready(Ok(engine
+            .upgrade()
+            .map(|engine| find(&engine.world(), &context.agent, &query))
+            .unwrap_or_default()))
+    };
+    Arc::new(tool::from_fn(FIND_TOOLS, description, Risk::Confined, search).on_demand())
 }
 
-#[async_trait]
-impl Tool for FindTools {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
+fn find(world: &World, agent: &Agent, query: &str) -> String {
+    let exact = world.catalog.named(query.trim());
+    let ranked =
+        world.catalog.search(query).filter(|found| exact.is_none_or(|exact| exact.name != found.name));
+    let mut text = String::new();
+    for found in exact
+        .into_iter()
+        .chain(ranked)
+        .filter(|found| found.name != FIND_TOOLS && world.offers(agent, found))
+        .take(MOST_FOUND)
+    {
+        let ToolDefinition { name, description, parameters } = definition(found);
+        _ = writeln!(text, "{name}: {}\n  arguments: {parameters}", one_line(&description, 600));
     }
-
-    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        #[derive(Deserialize)]
-        struct Search {
-            query: String,
-        }
-        let Search { query } = parse_arguments(&arguments)?;
-        let world = self.engine.upgrade().ok_or_else(|| ToolError("The bot is stopping.".into()))?.world();
-        let exact = world.catalog.named(query.trim());
-        let ranked =
-            world.catalog.search(&query).filter(|found| exact.is_none_or(|exact| exact.name != found.name));
-        let mut text = String::new();
-        for found in exact
-            .into_iter()
-            .chain(ranked)
-            .filter(|found| found.name != FIND_TOOLS && world.offers(&context.agent, found))
-            .take(MOST_FOUND)
-        {
-            let ToolDefinition { name, description, parameters } = definition(found);
-            _ = writeln!(text, "{name}: {}\n  arguments: {parameters}", one_line(&description, 600));
-        }
-        Ok(ToolOutput::text(if text.is_empty() { "No tool matches; try other words.".into() } else { text }))
-    }
+    if text.is_empty() { "No tool matches; try other words.".into() } else { text }
 }

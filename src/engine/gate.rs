@@ -14,7 +14,7 @@ use crate::{
     history::{Arguments, ToolOutput},
     id::Code,
     settings::{Agent, Glob, Settings, ToolRules},
-    store::{AuditRecord, CallState, Conversation, Decision, Result, Slot, Turn, Tx},
+    store::{AuditRecord, CallState, Conversation, Decision, Invocation, Result, Slot, Turn, Tx},
     tool::{Always, Risk, ToolError},
     toolbox::ToolId,
 };
@@ -110,6 +110,9 @@ pub(super) fn judge(
             return Ok(Slot::new(call, CallState::Done(ToolOutput::failure(reason))));
         }
     };
+    if !target.invocation.variables.is_empty() {
+        target.review.always = Always::Never;
+    }
     let standing = access::standing(tx, settings, &place.channel, requester, place.at)?;
     let case = Case {
         tool: &target.invocation.tool,
@@ -121,7 +124,11 @@ pub(super) fn judge(
     let (ruling, rule) = rule(settings, agent, case);
     let mut record = AuditRecord::of_call(Decision::Allowed, place, requester.id, &target.invocation);
     let state = match ruling {
-        Ruling::Allow => CallState::Cleared(target.invocation),
+        Ruling::Allow => {
+            // Nobody sees this call, so only an owner's gets a skill's secrets.
+            target.invocation.variables.retain(|_| standing == Standing::Owner);
+            CallState::Cleared(target.invocation)
+        }
         Ruling::Deny => {
             record.decision = Decision::Denied;
             CallState::Done(ToolOutput::failure(format!("Not run: denied by the rule {rule}.")))
@@ -155,10 +162,10 @@ fn grant_for(tx: &Tx<'_>, place: &Conversation, requester: &Person, target: &Tar
 }
 
 /// Leave to run one stored call, once. It holds the arguments, so nothing else can be run with it.
-pub(super) struct Permit(Arguments);
+pub(super) struct Permit(Invocation);
 
 impl Permit {
-    pub fn into_arguments(self) -> Arguments {
+    pub fn into_call(self) -> Invocation {
         self.0
     }
 }
@@ -183,7 +190,7 @@ pub(super) fn start(
         None
     } else {
         *state = CallState::Started(call.clone());
-        Some(Permit(call.arguments))
+        Some(Permit(call))
     };
     tx.save_turn(&turn)?;
     Ok(permit)
@@ -214,5 +221,5 @@ pub(super) fn start_typed(
         rule: Some(rule.to_string()),
         ..AuditRecord::of_call(decision, place, operator, &invocation)
     })?;
-    Ok(if ruling == Ruling::Deny { Err(rule) } else { Ok(Permit(invocation.arguments)) })
+    Ok(if ruling == Ruling::Deny { Err(rule) } else { Ok(Permit(invocation)) })
 }

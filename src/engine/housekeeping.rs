@@ -47,6 +47,7 @@ fn expire_approvals(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
 pub(super) async fn keep_menu(engine: &Engine) -> Infallible {
     let mut catalogs = engine.toolbox.changes();
     _ = timeout(Duration::from_secs(10), engine.toolbox.settled()).await;
+    engine.world().unmatched_asks().for_each(|warning| tracing::warn!("{warning}"));
     loop {
         let menu = commands::menu(&engine.world());
         engine.menu.send_if_modified(|shown| std::mem::replace(shown, menu.clone()) != menu);

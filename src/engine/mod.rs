@@ -57,7 +57,7 @@ use crate::{
     Error, Secrets,
     channel::MenuItem,
     settings::Settings,
-    skills::Skills,
+    skills::{Skills, activate_skill},
     store::{self, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
@@ -71,7 +71,6 @@ pub(crate) struct Parts {
     pub channels: BTreeMap<String, Link>,
     pub toolbox: Toolbox,
     pub tools: Vec<Arc<dyn Tool>>,
-    pub skills: Arc<Skills>,
     pub secrets: Secrets,
     pub workspaces: Option<PathBuf>,
 }
@@ -82,7 +81,7 @@ pub(crate) struct Engine {
     settings: watch::Receiver<Arc<Settings>>,
     channels: BTreeMap<String, Link>,
     toolbox: Toolbox,
-    skills: Arc<Skills>,
+    skills: Skills,
     secrets: Secrets,
     workspaces: Option<PathBuf>,
     started: Instant,
@@ -101,16 +100,20 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(parts: Parts) -> Arc<Self> {
-        let Parts { store, signals, settings, channels, toolbox, tools, skills, secrets, workspaces } = parts;
+        let Parts { store, signals, settings, channels, toolbox, tools, secrets, workspaces } = parts;
         let turn_slots = Semaphore::new(settings.borrow().limits.concurrent_turns.get().into());
         Arc::new_cyclic(|engine| Self {
             store,
             signals,
             settings,
             channels,
-            toolbox: toolbox
-                .with(tools.into_iter().chain([discovery::FindTools::tool(engine.clone())]).collect()),
-            skills,
+            toolbox: toolbox.with(
+                tools
+                    .into_iter()
+                    .chain([Arc::new(activate_skill()), discovery::find_tools(engine.clone())])
+                    .collect(),
+            ),
+            skills: Skills::default(),
             secrets,
             workspaces,
             turn_slots,
@@ -214,7 +217,8 @@ impl Engine {
 
     /// The present settings, tools and skills, as one value that stays the same until one of them changes.
     fn world(&self) -> Arc<World> {
-        let (settings, catalog, skills) = (self.settings(), self.toolbox.catalog(), self.skills.current());
+        let (settings, catalog) = (self.settings(), self.toolbox.catalog());
+        let skills = self.skills.current(&settings.skills);
         let mut current = self.world.lock();
         if let Some(world) = current.as_ref().filter(|world| world.is(&settings, &catalog, &skills)) {
             return world.clone();

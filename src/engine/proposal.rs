@@ -33,23 +33,23 @@ pub(super) struct Target {
     pub review: Review,
 }
 
-pub(super) fn prepare(scene: &Scene, calls: Vec<RawCall>) -> Vec<Proposal> {
-    let mut ids = HashSet::new();
-    let prepare_one = |(position, raw): (usize, RawCall)| {
+pub(super) async fn prepare(scene: &Scene, calls: Vec<RawCall>) -> Vec<Proposal> {
+    let (mut proposals, mut ids) = (Vec::new(), HashSet::new());
+    for raw in calls {
         let usable = !raw.id.is_empty() && ids.insert(raw.id.clone());
         let id = if usable { raw.id } else { format!("c{}", Code::random()) };
         let arguments = parse(scene, &raw.arguments);
         let call = ToolCall { id, name: raw.name, arguments: arguments.clone().unwrap_or_default() };
         let target = match arguments {
-            _ if position >= MOST_CALLS => {
+            _ if proposals.len() >= MOST_CALLS => {
                 Err(ToolError(format!("Not run: at most {MOST_CALLS} calls go in one reply.")))
             }
-            arguments => arguments
-                .and_then(|arguments| resolve(&scene.world, &scene.tool_context(), &call.name, arguments)),
+            Ok(arguments) => resolve(&scene.world, &scene.tool_context(), &call.name, arguments).await,
+            Err(error) => Err(error),
         };
-        Proposal { call, target }
-    };
-    calls.into_iter().enumerate().map(prepare_one).collect()
+        proposals.push(Proposal { call, target });
+    }
+    proposals
 }
 
 /// Broken arguments are never repaired: a guess could run something that the model did not mean.
@@ -69,7 +69,7 @@ fn parse(scene: &Scene, json: &str) -> Result<Arguments, ToolError> {
 }
 
 /// Finds the tool behind a name, so that the gate judges what would really run and never a wrapper.
-pub(super) fn resolve(
+pub(super) async fn resolve(
     world: &World,
     context: &ToolContext,
     name: &str,
@@ -91,9 +91,9 @@ pub(super) fn resolve(
             false => format!("`server` must be one of: {}.", servers.join(", ")),
         }));
     };
-    let review = listed.tool.review(&arguments, context)?;
+    let review = listed.tool.review(&arguments, context).await?;
     Ok(Target {
-        invocation: Invocation { tool: listed.id.clone(), arguments },
+        invocation: Invocation { tool: listed.id.clone(), arguments, variables: review.variables.clone() },
         name: listed.called().into(),
         review,
     })

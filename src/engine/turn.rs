@@ -123,8 +123,11 @@ impl Scene {
     }
 
     async fn ask(&mut self, transcript: Transcript) -> Result<()> {
-        let answer = model::ask(self, transcript).await;
-        self.record(Some(answer.map(|(speech, calls)| (speech, proposal::prepare(self, calls))))).await
+        let answer = match model::ask(self, transcript).await {
+            Ok((speech, calls)) => Ok((speech, proposal::prepare(self, calls).await)),
+            Err(failure) => Err(failure),
+        };
+        self.record(Some(answer)).await
     }
 
     /// What a call has cost is recorded even if the turn was stopped during it.
@@ -165,7 +168,7 @@ impl Scene {
                 let started =
                     engine.store.insist(move |tx| gate::start(tx, &settings, &agent, &turn, slot, &name));
                 let Some(permit) = started.await? else { return Ok(()) };
-                engine.execute(&listed, permit, &self.tool_context()).await
+                engine.execute(&listed, permit, self.tool_context()).await
             }
         };
         let turn = self.turn.clone();
@@ -188,18 +191,42 @@ impl Engine {
         host: Arc<dyn Host>,
     ) -> ToolContext {
         let workspace = self.workspaces.as_ref().map(|folder| folder.join(conversation.to_string()));
-        ToolContext { conversation, requester, agent, workspace, host }
+        let (store, world) = (self.store.clone(), self.world());
+        let (settings, skills) = (world.settings.clone(), world.skills.clone());
+        ToolContext {
+            conversation,
+            requester,
+            agent,
+            workspace,
+            host,
+            store,
+            settings,
+            skills,
+            variables: Vec::new(),
+        }
     }
 
     /// The one place where a tool is called.
-    pub(super) async fn execute(&self, listed: &Listed, permit: Permit, context: &ToolContext) -> ToolOutput {
+    pub(super) async fn execute(
+        &self,
+        listed: &Listed,
+        permit: Permit,
+        mut context: ToolContext,
+    ) -> ToolOutput {
+        let Invocation { arguments, variables, .. } = permit.into_call();
+        context.variables = variables
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), context.settings.skills.vars.for_skill(&name)?)))
+            .collect();
         tracing::info!(tool = %listed.id, "running");
-        let mut output =
-            match AssertUnwindSafe(listed.tool.call(permit.into_arguments(), context)).catch_unwind().await {
-                Ok(Ok(output)) => output,
-                Ok(Err(ToolError(reason))) => ToolOutput::failure(reason),
-                Err(_) => ToolOutput::failure("The tool crashed; its outcome is unknown."),
-            };
+        let mut output = match AssertUnwindSafe(listed.tool.call(arguments, &context)).catch_unwind().await {
+            Ok(Ok(output)) => output,
+            Ok(Err(ToolError(reason))) => ToolOutput::failure(reason),
+            Err(_) => ToolOutput::failure("The tool crashed; its outcome is unknown."),
+        };
+        if listed.id.server.is_none() && listed.tool.spec().risk == Risk::Acts {
+            self.skills.look_again();
+        }
         // Redacted first, since a cut could leave half of a secret that is then not recognised.
         let text = self.secrets.redact(&output.text);
         let text = if text.trim().is_empty() { "(no output)" } else { &text };

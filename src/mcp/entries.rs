@@ -11,7 +11,7 @@ use url::Url;
 
 use super::{OAuth, ServerConfig, Transport};
 use crate::{
-    files::read_text,
+    files::{at_home, read_text},
     vars::{self, Vars},
 };
 
@@ -280,17 +280,6 @@ fn strings(value: &Value) -> Vec<String> {
         Value::String(text) => vec![text.clone()],
         Value::Null => Vec::new(),
         other => vec![other.to_string()],
-    }
-}
-
-/// No shell runs the command, so `~` is expanded here.
-fn at_home(word: String) -> String {
-    match (
-        word.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')),
-        std::env::home_dir(),
-    ) {
-        (Some(rest), Some(home)) => format!("{}{rest}", home.display()),
-        _ => word,
     }
 }
 

@@ -3,7 +3,9 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use rmcp::transport::auth::{AuthorizationRequest, AuthorizationSession, WWWAuthenticateParams};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession, WWWAuthenticateParams,
+};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpListener,
@@ -37,10 +39,15 @@ pub(crate) async fn log_in(
         _ => saved.challenge,
     };
     let mut manager = login.manager().await?;
-    let metadata = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata;
+    let metadata = match manager.resolve_metadata_from_challenge(challenge.as_deref()).await {
+        Err(error @ AuthError::AuthorizationServerMismatch { .. }) => {
+            metadata_at_root(&login.url).await.ok_or(error)?
+        }
+        resolved => resolved?.metadata,
+    };
     let takes_metadata_url =
         metadata.additional_fields.get("client_id_metadata_document_supported").is_some_and(|it| it == true);
-    manager.set_metadata(metadata);
+    manager.set_metadata(metadata.clone());
     if scopes.is_empty() {
         scopes = manager.select_initial_scopes(&[]).await;
     }
@@ -89,7 +96,19 @@ pub(crate) async fn log_in(
         () = tokio::time::sleep(PATIENCE) => return Err(anyhow!("nobody logged in within ten minutes")),
     };
     session.handle_callback_url(callback.trim()).await?;
-    Ok(login.change(|saved| (saved.client_secret, saved.challenge) = (client_secret, None))?)
+    Ok(login.change(|saved| {
+        (saved.client_secret, saved.metadata, saved.challenge) = (client_secret, Some(metadata), None)
+    })?)
+}
+
+/// Servers of the 2025-03-26 revision publish their metadata at the root and may name an issuer with a path.
+/// That is safe to take if the issuer is the server itself.
+async fn metadata_at_root(server: &url::Url) -> Option<AuthorizationMetadata> {
+    let client = crate::net::client(server).timeout(Duration::from_secs(30)).build().ok()?;
+    let response =
+        client.get(server.join("/.well-known/oauth-authorization-server").ok()?).send().await.ok()?;
+    let metadata: AuthorizationMetadata = response.json().await.ok()?;
+    (url::Url::parse(metadata.issuer.as_deref()?).ok()?.origin() == server.origin()).then_some(metadata)
 }
 
 /// The query of the first request for the callback.

@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, CredentialRefreshGuard, CredentialStore, OAuthClientConfig,
-    StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore,
+    OAuthClientConfig, StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -31,6 +31,8 @@ pub(super) struct Saved {
     pub credentials: Option<StoredCredentials>,
     /// rmcp does not keep it, and a refresh needs it.
     pub client_secret: Option<String>,
+    /// Where to refresh, as it was found at the login.
+    pub metadata: Option<AuthorizationMetadata>,
     /// What the server last demanded, for the next login to ask for.
     pub challenge: Option<String>,
 }
@@ -75,10 +77,11 @@ impl Login {
 
     /// None if nobody has logged in.
     pub async fn resume(&self) -> Result<Option<AuthorizationManager>, AuthError> {
-        let Saved { credentials: Some(credentials), client_secret, .. } = self.read() else {
+        let Saved { credentials: Some(credentials), client_secret, metadata, .. } = self.read() else {
             return Ok(None);
         };
         let mut manager = self.manager().await?;
+        metadata.into_iter().for_each(|metadata| manager.set_metadata(metadata));
         if !manager.initialize_from_store().await? {
             return Ok(None);
         }

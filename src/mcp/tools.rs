@@ -153,7 +153,7 @@ impl Tool for ServerTool {
         &self.spec
     }
 
-    fn review(&self, arguments: &Arguments, _: &ToolContext) -> Result<Review, ToolError> {
+    async fn review(&self, arguments: &Arguments, _: &ToolContext) -> Result<Review, ToolError> {
         let validator = self.validator.get_or_init(|| Box::new(Validator::new(&self.spec.parameters)));
         validator.check(&arguments.clone().into()).map_err(|problem| {
             ToolError(format!("Not run: the arguments do not fit the schema. {problem}"))

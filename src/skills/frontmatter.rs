@@ -11,15 +11,20 @@ const GATES: [&str; 7] =
 pub(crate) struct Document<'a> {
     /// With keys in lower case.
     pub fields: Map<String, Value>,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub yaml: &'a str,
     pub body: &'a str,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
-        let Some((yaml, body)) = split(text)? else { return Ok(Self { fields: Map::new(), body: text }) };
+        let Some((yaml, body)) = split(text)? else {
+            return Ok(Self { fields: Map::new(), yaml: "", body: text });
+        };
         let fields = mapping(yaml).or_else(|_| field_by_field(yaml))?;
         Ok(Self {
             fields: fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect(),
+            yaml,
             body,
         })
     }

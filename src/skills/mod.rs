@@ -1,181 +1,164 @@
 //! Skills: folders with a `SKILL.md`, offered to the model when they fit this machine.
 
-mod frontmatter;
+pub(crate) mod frontmatter;
 mod requirements;
 mod scan;
+mod skill;
 mod tool;
 
 use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-pub(crate) use self::tool::{ACTIVATE_SKILL, ActivateSkill};
-use self::{
-    frontmatter::Document,
-    requirements::{Machine, Requirements},
-    scan::Snapshot,
+use self::{requirements::Machine, scan::Snapshot};
+pub(crate) use self::{
+    skill::{Skill, Source},
+    tool::{ACTIVATE_SKILL, activate_skill},
 };
 use crate::{
-    files::read_text,
+    search::Index,
     settings::Agent,
     text::{one_line, suggestion},
     vars::Vars,
 };
 
-#[derive(Clone, Debug)]
-pub(crate) struct Skill {
-    pub name: String,
-    pub description: String,
-    pub path: PathBuf,
-    pub requirements: Requirements,
-    /// Why it cannot be used here.
-    pub obstacle: Option<String>,
-    /// Whether the model may pick it by itself.
-    for_model: bool,
-}
-
-impl Skill {
-    /// A file that cannot be used still gives a skill, which says why.
-    fn load(path: &Path, machine: &mut Machine<'_>) -> Self {
-        let folder = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-        let mut skill = Self {
-            name: folder.to_string(),
-            description: String::new(),
-            path: path.into(),
-            requirements: Requirements::default(),
-            obstacle: None,
-            for_model: true,
-        };
-        let text = read_text(path).map_err(|error| error.to_string());
-        match text.as_deref().map_err(Clone::clone).and_then(Document::parse) {
-            Ok(document) => skill.describe(&document, machine),
-            Err(reason) => {
-                skill.obstacle =
-                    Some(format!("{folder}/{}: {reason}", path.file_name().unwrap_or_default().display()))
-            }
-        }
-        skill
-    }
-
-    fn describe(&mut self, document: &Document<'_>, machine: &mut Machine<'_>) {
-        self.name = one_line(&document.text("name").unwrap_or_else(|| self.name.clone()), 100);
-        self.description = document.text("description").unwrap_or_else(|| document.first_sentence());
-        self.for_model = document.flag("disable-model-invocation") != Some(true);
-        self.requirements = Requirements::declared_in(&document.fields);
-        self.obstacle = self.requirements.unmet(machine);
-        if self.description.is_empty() {
-            self.obstacle = Some("it has no description and no instructions".into());
-        }
-    }
-
-    pub fn is_offered(&self) -> bool {
-        self.obstacle.is_none() && self.for_model
-    }
-
-    /// Read on use, so that thousands of bodies take no memory.
-    fn instructions(&self, arguments: &str) -> Result<String, String> {
-        let text = read_text(&self.path).map_err(|error| error.to_string())?;
-        let folder = self.path.parent().unwrap_or(&self.path).display().to_string();
-        let body = Document::parse(&text)?
-            .body
-            .trim()
-            .replace("{baseDir}", &folder)
-            .replace("${CLAUDE_SKILL_DIR}", &folder);
-        Ok(format!(
-            "Skill {} (its files are in {folder}):\n{}",
-            self.name,
-            body.replace("$ARGUMENTS", arguments)
-        ))
-    }
-}
+/// The skills that come with the program.
+#[cfg(feature = "cli")]
+pub(crate) const BUNDLED: &[&str] = &[
+    include_str!("../../skills/find-skills/SKILL.md"),
+    include_str!("../../skills/mac-notify/SKILL.md"),
+    include_str!("../../skills/review-changes/SKILL.md"),
+    include_str!("../../skills/system-health/SKILL.md"),
+    include_str!("../../skills/write-skill/SKILL.md"),
+];
 
 /// The skills at one moment, sorted by name.
 #[derive(Default)]
-pub(crate) struct SkillSet(Vec<Skill>);
+pub(crate) struct SkillSet {
+    skills: Vec<Skill>,
+    index: OnceLock<Index>,
+}
 
 impl SkillSet {
-    fn load(files: &[PathBuf], vars: &Vars) -> Self {
+    /// Where names repeat, the earlier source wins. A bundled skill that loses is not even listed.
+    pub fn load(sources: impl Iterator<Item = Source>, vars: &Vars) -> Self {
         let mut machine = Machine::new(vars);
-        let mut skills: Vec<Skill> = files.iter().map(|file| Skill::load(file, &mut machine)).collect();
-        // Stable, so that among usable skills of one name the one from the earlier folder comes first.
-        skills.sort_by_cached_key(|skill| (skill.name.to_lowercase(), skill.obstacle.is_some()));
+        let mut skills: Vec<Skill> = sources.map(|source| Skill::load(source, &mut machine)).collect();
+        skills.sort_by_cached_key(|skill| {
+            (skill.name.to_lowercase(), skill.path().is_none(), skill.obstacle.is_some())
+        });
+        skills.dedup_by(|later, earlier| {
+            later.path().is_none() && later.name.eq_ignore_ascii_case(&earlier.name)
+        });
         for namesakes in skills.chunk_by_mut(|a, b| a.name.eq_ignore_ascii_case(&b.name)) {
             for hidden in namesakes.iter_mut().skip(1) {
                 hidden.obstacle.get_or_insert_with(|| "another skill has the same name".into());
             }
         }
-        Self(skills)
+        Self { skills, index: OnceLock::new() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Skill> + Clone {
-        self.0.iter()
+        self.skills.iter()
     }
 
-    fn find(&self, name: &str, agent: &Agent) -> Result<&Skill, String> {
+    /// Best first.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &Skill> {
+        let index = self.index.get_or_init(|| {
+            Index::new(self.iter().map(|skill| (skill.name.as_str(), skill.description.as_str())))
+        });
+        index.search(query).filter_map(|position| self.skills.get(position))
+    }
+
+    /// By its declared name, or else by its folder's.
+    pub fn named(&self, name: &str, agent: &Agent) -> Option<&Skill> {
         let (name, mut within_reach) =
             (name.trim(), self.iter().filter(|skill| agent.has_skill(&skill.name)));
+        let in_folder = |skill: &&Skill| {
+            skill.folder().and_then(|folder| folder.file_name()).is_some_and(|folder| folder == name)
+        };
+        within_reach
+            .clone()
+            .find(|skill| skill.name.eq_ignore_ascii_case(name))
+            .or_else(|| within_reach.find(in_folder))
+    }
+
+    /// The skill, or why it cannot be used.
+    pub fn usable(&self, name: &str, agent: &Agent) -> Result<&Skill, String> {
         let hint = || {
             suggestion(
                 name,
                 self.iter().map(|skill| skill.name.as_str()).filter(|name| agent.has_skill(name)),
             )
         };
-        let in_folder = |skill: &&Skill| skill.path.parent().is_some_and(|folder| folder.ends_with(name));
-        let found = within_reach
-            .clone()
-            .find(|skill| skill.name.eq_ignore_ascii_case(name))
-            .or_else(|| within_reach.find(in_folder));
-        let skill =
-            found.ok_or_else(|| format!("There is no skill named {}.{}", one_line(name, 80), hint()))?;
+        let skill = self
+            .named(name, agent)
+            .ok_or_else(|| format!("There is no skill named {}.{}", one_line(name, 80), hint()))?;
         match &skill.obstacle {
             Some(reason) => Err(format!("The skill {} is not available here: {reason}.", skill.name)),
             None => Ok(skill),
         }
     }
+}
 
-    /// The instructions of a skill that a person asked for, or why it cannot be used.
-    pub fn activate(&self, name: &str, agent: &Agent, arguments: &str) -> Result<String, String> {
-        self.find(name, agent)?.instructions(arguments)
+/// Where skills come from.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Library {
+    /// Each is a skill's own folder, or holds such.
+    pub folders: Vec<PathBuf>,
+    pub bundled: &'static [&'static str],
+    pub vars: Vars,
+}
+
+impl Library {
+    #[cfg(feature = "cli")]
+    pub fn load(&self) -> SkillSet {
+        self.load_files(&Snapshot::of(&self.folders).files)
+    }
+
+    fn load_files(&self, files: &[PathBuf]) -> SkillSet {
+        SkillSet::load(
+            files.iter().cloned().map(Source::File).chain(self.bundled.iter().copied().map(Source::Bundled)),
+            &self.vars,
+        )
     }
 }
 
-/// The skills in some folders, kept up to date.
-pub(crate) struct Skills {
-    folders: Vec<PathBuf>,
-    vars: Vars,
-    loaded: Mutex<Loaded>,
-}
+/// A library's skills, kept up to date.
+#[derive(Default)]
+pub(crate) struct Skills(Mutex<Loaded>);
 
 #[derive(Default)]
 struct Loaded {
     set: Arc<SkillSet>,
-    snapshot: Snapshot,
+    from: Option<(Arc<Library>, Snapshot)>,
     fresh_until: Option<Instant>,
 }
 
 impl Skills {
-    /// Earlier folders win where names repeat.
-    pub fn new(folders: Vec<PathBuf>, vars: Vars) -> Self {
-        Self { folders, vars, loaded: Mutex::default() }
-    }
-
     /// Looks for changes when asked rather than watching for them, so an idle bot does nothing.
-    pub fn current(&self) -> Arc<SkillSet> {
-        let (mut loaded, began) = (self.loaded.lock(), Instant::now());
-        if loaded.fresh_until.is_none_or(|until| until <= began) {
-            let snapshot = Snapshot::of(&self.folders);
+    pub fn current(&self, library: &Arc<Library>) -> Arc<SkillSet> {
+        let (mut loaded, began) = (self.0.lock(), Instant::now());
+        let same_library = loaded.from.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, library));
+        if !same_library || loaded.fresh_until.is_none_or(|until| until <= began) {
+            let snapshot = Snapshot::of(&library.folders);
             // However many skills there are, looking takes a small share of the time.
             loaded.fresh_until =
                 Some(began + (began.elapsed() * 200).clamp(Duration::from_secs(1), Duration::from_secs(10)));
-            if snapshot != loaded.snapshot {
-                (loaded.set, loaded.snapshot) =
-                    (Arc::new(SkillSet::load(&snapshot.files, &self.vars)), snapshot);
+            if !same_library || loaded.from.as_ref().is_none_or(|(_, known)| *known != snapshot) {
+                loaded.set = Arc::new(library.load_files(&snapshot.files));
+                loaded.from = Some((library.clone(), snapshot));
             }
         }
         loaded.set.clone()
+    }
+
+    /// After a tool has run, which may have installed a skill or a program.
+    pub fn look_again(&self) {
+        self.0.lock().fresh_until = None;
     }
 }

@@ -20,6 +20,9 @@ pub(crate) struct Requirements {
     /// Systems that we do not run on. A skill that names only such fits nowhere.
     #[serde(skip)]
     other_os: BTreeSet<String>,
+    /// Its main key, which gates nothing.
+    #[serde(skip)]
+    primary_env: BTreeSet<String>,
     /// Waives everything but the system.
     #[serde(skip)]
     always: bool,
@@ -64,7 +67,13 @@ impl Requirements {
             "/prerequisites/env_vars",
             "/required_environment_variables",
         ]));
+        self.primary_env.extend(listed(&["/primaryEnv"]));
         self.always |= flag(&block["always"]) == Some(true);
+    }
+
+    /// The variables that its commands are to get.
+    pub fn variables(&self) -> BTreeSet<String> {
+        &self.env | &self.primary_env
     }
 
     /// Everything that is missing, in words.
@@ -91,6 +100,11 @@ impl Requirements {
                 self.env.iter().map(String::as_str).filter(|name| machine.vars.get(name).is_none()).collect(),
                 ", ",
             );
+            let reserved =
+                self.env.iter().map(String::as_str).filter(|name| {
+                    machine.vars.get(name).is_some() && machine.vars.for_skill(name).is_none()
+                });
+            lacks("{} holds one of the bot's own credentials, which no skill gets", reserved.collect(), ", ");
         }
         (!missing.is_empty()).then(|| missing.join("; "))
     }

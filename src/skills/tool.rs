@@ -1,51 +1,45 @@
-//! The tool by which the model loads a skill.
+//! The tool by which the model finds and loads a skill.
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::Skills;
-use crate::tool::{Arguments, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments};
+use crate::{
+    text::one_line,
+    tool::{self, Risk, Tool, ToolContext, ToolError},
+};
 
 pub(crate) const ACTIVATE_SKILL: &str = "activate_skill";
+const MOST_FOUND: usize = 8;
 
-pub(crate) struct ActivateSkill {
-    skills: Arc<Skills>,
-    spec: ToolSpec,
-}
-
-impl ActivateSkill {
-    pub fn new(skills: Arc<Skills>) -> Self {
-        let parameters = json!({"properties": {"name": {"type": "string"}}, "required": ["name"]});
-        Self {
-            skills,
-            spec: ToolSpec::new(ACTIVATE_SKILL, "Load a skill's instructions.", parameters, Risk::Confined),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct Named {
+#[derive(Deserialize, JsonSchema)]
+struct Wanted {
+    /// Its name, or keywords to search by
     name: String,
+    /// One of its other files to read instead
+    file: Option<String>,
 }
 
-#[async_trait]
-impl Tool for ActivateSkill {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
+pub(crate) fn activate_skill() -> impl Tool {
+    tool::from_fn(ACTIVATE_SKILL, "Load a skill's instructions.", Risk::Confined, activate)
+}
 
-    async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let (Named { name }, skills) = (parse_arguments(&arguments)?, self.skills.current());
-        let skill = skills.find(&name, &context.agent).map_err(ToolError)?;
-        if !skill.for_model {
-            return Err(ToolError(format!(
-                "Only a person can start this skill, with /skill {}.",
-                skill.name
-            )));
-        }
-        skill.instructions("(what the person asked for)").map(ToolOutput::text).map_err(ToolError)
+async fn activate(Wanted { name, file }: Wanted, context: ToolContext) -> Result<String, ToolError> {
+    let (skills, agent) = (&context.skills, &context.agent);
+    let skill = skills.usable(&name, agent).map_err(|reason| {
+        let similar = skills.search(&name).filter(|skill| {
+            skills.named(&name, agent).is_none() && skill.is_offered() && agent.has_skill(&skill.name)
+        });
+        ToolError(similar.take(MOST_FOUND).fold(reason, |text, skill| {
+            format!("{text}\n- {}: {}", skill.name, one_line(&skill.description, 300))
+        }))
+    })?;
+    if let Some(file) = file.filter(|file| !file.is_empty()) {
+        return skill.read(&file).map_err(ToolError);
     }
+    if !skill.for_model {
+        return Err(ToolError(format!("Only a person can start this skill, with /skill {}.", skill.name)));
+    }
+    let (conversation, variables) = (context.conversation, skill.requirements.variables());
+    context.store.note(move |tx| tx.add_skill_variables(conversation, variables)).await?;
+    skill.instructions("(what the person asked for)").map_err(ToolError)
 }

@@ -1,5 +1,7 @@
 //! Conversations, and what each one has chosen.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{EntryId, Result, StoreError, Tx, tx::Json};
@@ -32,6 +34,8 @@ pub(crate) struct ConversationState {
     pub told_no_tools: Option<ModelRef>,
     /// The bytes of prompt that a model turned out to take, where that is less than was assumed.
     pub learned_room: Option<(ModelRef, usize)>,
+    /// The variables that the skills activated here have declared.
+    pub skill_variables: BTreeSet<String>,
     /// The pictures in view that a model would not take.
     pub refused_images: Option<(ModelRef, Vec<u64>)>,
 }
@@ -97,6 +101,14 @@ impl Tx<'_> {
         let mut state = self.conversation(id)?.state;
         change(&mut state);
         self.run("UPDATE conversations SET body = ?2 WHERE id = ?1", (id, Json(state))).map(drop)
+    }
+
+    pub fn add_skill_variables(&self, id: ConversationId, names: BTreeSet<String>) -> Result<()> {
+        if names.is_empty() {
+            Ok(())
+        } else {
+            self.change_state(id, |state| state.skill_variables.extend(names))
+        }
     }
 
     pub fn set_draft(&self, id: ConversationId, draft: Option<MessageId>) -> Result<()> {

@@ -103,6 +103,9 @@ pub(crate) enum CallState {
 pub(crate) struct Invocation {
     pub tool: ToolId,
     pub arguments: crate::history::Arguments,
+    /// The names of the variables that it gets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
 }
 
 impl Tx<'_> {

@@ -47,16 +47,32 @@ impl Tool for Bash {
         &self.spec
     }
 
-    fn review(&self, arguments: &Arguments, _: &ToolContext) -> Result<Review, ToolError> {
+    async fn review(&self, arguments: &Arguments, context: &ToolContext) -> Result<Review, ToolError> {
         parse_arguments::<Command>(arguments)?;
+        let conversation = context.conversation;
+        let declared =
+            context.store.read(move |tx| Ok(tx.conversation(conversation)?.state.skill_variables)).await?;
+        let variables = declared
+            .into_iter()
+            .filter(|name| context.settings.skills.vars.for_skill(name).is_some())
+            .collect();
         let caution = "There is no sandbox: the command can do whatever the bot's user can, and read its config and store.";
-        Ok(Review { always: Always::Never, caution: Some(caution.into()), ..Review::of(Risk::Acts) })
+        Ok(Review {
+            always: Always::Never,
+            caution: Some(caution.into()),
+            variables,
+            ..Review::of(Risk::Acts)
+        })
     }
 
     async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let (Command { command }, workspace) = (parse_arguments(&arguments)?, context.workspace()?);
         let mut shell = process::command("bash");
-        shell.arg("-c").arg(format!("exec 2>&1\n{command}")).current_dir(workspace);
+        shell
+            .arg("-c")
+            .arg(format!("exec 2>&1\n{command}"))
+            .current_dir(workspace)
+            .envs(context.variables.clone());
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut group =
             Group::spawn(shell).map_err(|error| ToolError(format!("bash could not be started: {error}")))?;

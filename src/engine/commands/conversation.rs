@@ -61,13 +61,9 @@ pub(super) fn new(arrival: &Arrival<'_>, _: &str) -> Result<()> {
     withdraw_requests(arrival)?;
     let window_after = tx.last_entry(id)?.unwrap_or_default();
     tx.change_state(id, |state| {
-        *state = ConversationState {
-            window_after,
-            summary: None,
-            learned_room: None,
-            refused_images: None,
-            ..state.clone()
-        }
+        let ConversationState { model, agent, told_no_tools, .. } = std::mem::take(state);
+        *state =
+            ConversationState { model, agent, told_no_tools, window_after, ..ConversationState::default() };
     })
 }
 

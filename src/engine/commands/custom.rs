@@ -1,4 +1,4 @@
-//! The commands that servers add.
+//! The commands that plugins, servers and skills add.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ use crate::{
         proposal::{Proposal, Target},
     },
     history::{Arguments, ToolCall},
+    settings::{PromptCommand, Settings},
+    skills::SkillSet,
     store::{CallState, Input, Invocation, Result},
     text::one_line,
     tool::Review,
@@ -20,7 +22,9 @@ use crate::{
 };
 
 pub(in crate::engine) enum Custom {
+    Text(PromptCommand),
     Prompt { server: String, prompt: Prompt },
+    Skill { name: String, description: String },
 }
 
 /// A name that both platforms take.
@@ -31,7 +35,7 @@ fn command_name(name: &str) -> String {
 
 impl Custom {
     /// By name. A built-in command, and then an earlier one, keeps its name.
-    pub fn all(catalog: &Catalog) -> BTreeMap<String, Self> {
+    pub fn all(settings: &Settings, catalog: &Catalog, skills: &SkillSet) -> BTreeMap<String, Self> {
         let prompts = catalog.servers.iter().flat_map(|(server, offering)| {
             offering.prompts.iter().map(move |prompt| {
                 (
@@ -40,8 +44,19 @@ impl Custom {
                 )
             })
         });
+        let texts =
+            settings.commands.iter().map(|command| (command.name.clone(), Self::Text(command.clone())));
+        let skills = skills.iter().filter(|skill| skill.for_people && skill.obstacle.is_none());
+        let skills = skills.map(|skill| {
+            (
+                skill.name.clone(),
+                Self::Skill { name: skill.name.clone(), description: one_line(&skill.description, 100) },
+            )
+        });
         let mut commands = BTreeMap::new();
-        for (name, custom) in prompts.map(|(name, custom)| (command_name(&name), custom)) {
+        for (name, custom) in
+            texts.chain(prompts).chain(skills).map(|(name, custom)| (command_name(&name), custom))
+        {
             if !name.is_empty() && name != "start" && COMMANDS.iter().all(|built_in| built_in.name != name) {
                 commands.entry(name).or_insert(custom);
             }
@@ -50,15 +65,28 @@ impl Custom {
     }
 
     pub fn menu_item(&self, name: &str) -> MenuItem {
-        let Self::Prompt { prompt, .. } = self;
-        let description =
-            one_line(if prompt.description.trim().is_empty() { name } else { &prompt.description }, 100);
-        MenuItem { name: name.into(), description, takes_input: !prompt.arguments.is_empty() }
+        let (Self::Text(PromptCommand { description, .. })
+        | Self::Prompt { prompt: Prompt { description, .. }, .. }
+        | Self::Skill { description, .. }) = self;
+        let description = one_line(if description.trim().is_empty() { name } else { description }, 100);
+        MenuItem {
+            name: name.into(),
+            description,
+            takes_input: !matches!(self, Self::Prompt { prompt, .. } if prompt.arguments.is_empty()),
+        }
     }
 
     pub fn run(&self, arrival: &Arrival<'_>, name: &str, input: &str) -> Result<()> {
-        let Self::Prompt { server, prompt } = self;
-        fetch_prompt(arrival, name, server, prompt, input)
+        match self {
+            Self::Text(PromptCommand { prompt, .. }) if prompt.contains("$ARGUMENTS") => {
+                arrival.enqueue(&prompt.replace("$ARGUMENTS", input))
+            }
+            Self::Text(PromptCommand { prompt, .. }) => {
+                arrival.enqueue(format!("{prompt}\n{input}").trim_end())
+            }
+            Self::Prompt { server, prompt } => fetch_prompt(arrival, name, server, prompt, input),
+            Self::Skill { name, .. } => super::listings::use_skill(arrival, name, input),
+        }
     }
 }
 
@@ -90,7 +118,7 @@ fn fetch_prompt(
     ]);
     let call = ToolCall::typed(format!("/{command}"), arguments.clone());
     let target = Target {
-        invocation: Invocation { tool: listed.id.clone(), arguments },
+        invocation: Invocation { tool: listed.id.clone(), arguments, variables: Vec::new() },
         name: GET_PROMPT.into(),
         review: Review::of(listed.tool.spec().risk),
     };

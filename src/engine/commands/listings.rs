@@ -61,11 +61,23 @@ pub(super) fn skill(arrival: &Arrival<'_>, input: &str) -> Result<()> {
         return arrival
             .refuse("Write /skill NAME, and after it what you want done. /skills lists the names.");
     }
+    use_skill(arrival, name, request.trim())
+}
+
+pub(super) fn use_skill(arrival: &Arrival<'_>, name: &str, request: &str) -> Result<()> {
     let (_, agent) = arrival.world.agent(&arrival.conversation, arrival.message.sender.id);
-    match arrival.world.skills.activate(name, &agent, request.trim()) {
-        Ok(instructions) => {
-            let instructions = arrival.engine.secrets.redact(instructions);
-            arrival.enqueue(format!("Use this skill.\n{instructions}\n{}", request.trim()).trim_end())
+    match arrival
+        .world
+        .skills
+        .usable(name, &agent)
+        .and_then(|skill| Ok((skill, skill.instructions(request)?)))
+    {
+        Ok((skill, instructions)) => {
+            arrival.tx.add_skill_variables(arrival.conversation.id, skill.requirements.variables())?;
+            arrival.enqueue(
+                format!("Use this skill.\n{}\n{request}", arrival.engine.secrets.redact(instructions))
+                    .trim_end(),
+            )
         }
         Err(reason) => arrival.refuse(reason),
     }

@@ -119,10 +119,13 @@ pub(super) fn menu(world: &World) -> Vec<MenuItem> {
         description: command.help.into(),
         takes_input: !command.input.is_empty(),
     };
+    // There may be thousands of skills, so they get what room is left.
+    let (skills, others): (Vec<_>, Vec<_>) =
+        world.commands.iter().partition(|(_, custom)| matches!(custom, Custom::Skill { .. }));
     COMMANDS
         .iter()
         .map(item)
-        .chain(world.commands.iter().map(|(name, custom)| custom.menu_item(name)))
+        .chain(others.into_iter().chain(skills).map(|(name, custom)| custom.menu_item(name)))
         .take(MENU_SIZE)
         .collect()
 }

@@ -57,6 +57,7 @@ fn describe_bot(Arrival { engine, world, tx, .. }: &Arrival<'_>, text: &mut Rich
             }
         };
     }
+    world.unmatched_asks().for_each(|warning| _ = text.line().push(format!("⚠ {warning}")));
     if let Some((count, reason)) = tx.undelivered()? {
         text.line().push(format!("⚠ Not delivered in the last 30 days: {count}. The last: {reason}"));
     }

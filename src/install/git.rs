@@ -1,0 +1,100 @@
+//! Fetches one commit of a repository with the system's git, which knows the user's credentials.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::AsyncReadExt;
+
+use crate::{
+    process::{self, Group},
+    text::one_line,
+};
+
+const DEADLINE: Duration = Duration::from_secs(300);
+
+/// `owner/repo` is on GitHub. Anything else is an address or a path that git understands.
+pub(crate) fn address(source: &str) -> Result<String> {
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && !word.starts_with(['.', '-'])
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    match source.trim().split('/').collect::<Vec<_>>()[..] {
+        [owner, repo] if is_word(owner) && is_word(repo) => {
+            Ok(format!("https://github.com/{owner}/{}.git", repo.trim_end_matches(".git")))
+        }
+        _ if source.starts_with('-') || source.contains("::") => bail!("{source} is not a repository"),
+        _ if source.contains(':') || Path::new(source).is_absolute() => Ok(source.trim().into()),
+        _ => bail!("{source} is not a repository; write owner/repo, a git address or an absolute path"),
+    }
+}
+
+/// Puts the files of a branch, tag or commit into the new folder `into`, and gives the commit.
+pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> Result<String> {
+    let (address, git_ref) = (address(source)?, git_ref.filter(|name| !name.is_empty()).unwrap_or("HEAD"));
+    ensure!(
+        !git_ref.starts_with(['-', '+']) && !git_ref.contains(':'),
+        "{git_ref} is not a branch, tag or commit"
+    );
+    std::fs::create_dir_all(into)?;
+    git(into, &["init", "--quiet", "--template="]).await?;
+    git(into, &["fetch", "--quiet", "--depth=1", "--", &address, git_ref])
+        .await
+        .with_context(|| format!("cannot fetch {git_ref} of {source}"))?;
+    // Links become plain files, so that nothing in the checkout points out of it.
+    git(
+        into,
+        &["-c", "core.symlinks=false", "-c", "core.autocrlf=false", "checkout", "--quiet", "FETCH_HEAD"],
+    )
+    .await?;
+    let commit = head(into).await?;
+    std::fs::remove_dir_all(into.join(".git"))?;
+    Ok(commit)
+}
+
+pub(crate) async fn head(folder: &Path) -> Result<String> {
+    git(folder, &["rev-parse", "HEAD"]).await
+}
+
+/// The files that differ between two folders.
+pub(crate) fn changes(old: &Path, new: &Path) -> String {
+    let files = |root: &Path| {
+        let content = |file: std::path::PathBuf| {
+            Some((file.strip_prefix(root).ok()?.to_owned(), std::fs::read(&file).ok()?))
+        };
+        crate::files::walk(root).filter_map(content).collect::<std::collections::BTreeMap<_, _>>()
+    };
+    let (old, new) = (files(old), files(new));
+    let changed = new.iter().filter(|(name, content)| old.get(*name) != Some(content));
+    let changed = changed.map(|(name, _)| (if old.contains_key(name) { "changed" } else { "added" }, name));
+    let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| ("removed", name));
+    changed.chain(removed).map(|(how, name)| format!("{how} {}\n", name.display())).collect()
+}
+
+async fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut git = process::command("git");
+    let passed_on = std::env::vars_os().filter(|(name, _)| {
+        ["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"].iter().any(|it| name == it)
+    });
+    git.args(["-c", "core.hooksPath=/dev/null"])
+        .args(arguments)
+        .current_dir(folder)
+        .envs(passed_on)
+        .env("GIT_TERMINAL_PROMPT", "0");
+    git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut git = Group::spawn(git).context("git could not be started; is it installed?")?;
+    let (mut stdout, mut stderr) =
+        git.child().stdout().take().zip(git.child().stderr().take()).context("git has no pipes")?;
+    let (mut output, mut complaint) = (String::new(), String::new());
+    let run = async {
+        tokio::join!(
+            git.leader_ended(),
+            stdout.read_to_string(&mut output),
+            stderr.read_to_string(&mut complaint)
+        )
+        .0
+    };
+    let status = tokio::time::timeout(DEADLINE, run).await.context("git took more than five minutes")??;
+    ensure!(status.success(), "{}", one_line(&complaint, 400));
+    Ok(output.trim().into())
+}

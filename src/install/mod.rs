@@ -1,0 +1,11 @@
+//! Bringing skills and plugin bundles onto this machine.
+
+pub(crate) mod git;
+mod skills;
+pub(crate) mod staging;
+mod tools;
+
+pub(crate) use self::{
+    skills::{SyncRequest, recorded_source, sync},
+    tools::tools,
+};

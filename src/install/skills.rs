@@ -1,0 +1,278 @@
+//! Finds, fetches and writes skills.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    hash::Hasher,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    git,
+    staging::{Staging, copy_folder, folder_name, under},
+};
+use crate::{
+    files::{read_text, walk},
+    id::stable_hash,
+    search::Index,
+    skills::{Skill, SkillSet, Source, frontmatter::Document},
+    text::{one_line, suggestion},
+    vars::Vars,
+};
+
+/// Holds a digest of the files as they were fetched, by which later edits are known.
+const SYNC_RECORD: &str = ".synced";
+const LISTING_KEPT_FOR: Duration = Duration::from_secs(60 * 60);
+const MOST_FOUND: usize = 8;
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct SyncRequest {
+    pub skill_name: String,
+    /// owner/repo on GitHub, or a git address
+    pub source_repo: String,
+    /// A branch, tag or commit
+    pub git_ref: Option<String>,
+    /// The name to install it under
+    pub target_name: Option<String>,
+    /// Replace a skill that was edited or written here
+    #[serde(default)]
+    pub overwrite: bool,
+}
+
+impl SyncRequest {
+    pub fn target(&self, skills: &Path) -> Result<PathBuf> {
+        git::address(&self.source_repo)?;
+        let target = skills.join(folder_name(self.new_name().unwrap_or(&self.skill_name))?);
+        let untouched =
+            || fs::read_to_string(target.join(SYNC_RECORD)).is_ok_and(|recorded| recorded == digest(&target));
+        ensure!(
+            self.overwrite || !target.exists() || untouched(),
+            "{} has local edits, which this would replace. Choose another target name, or set overwrite.",
+            target.display()
+        );
+        Ok(target)
+    }
+
+    fn new_name(&self) -> Option<&str> {
+        self.target_name.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+/// Where an installed skill was fetched from.
+pub(crate) fn recorded_source(skills: &Path, name: &str) -> Result<String> {
+    let text = read_text(&skills.join(folder_name(name)?).join("SKILL.md")).unwrap_or_default();
+    Document::parse(&text)
+        .ok()
+        .and_then(|document| document.text("source"))
+        .context("say where it is with --from")
+}
+
+/// Gives what was done, in words.
+pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String> {
+    request.target(skills)?;
+    let (staging, wanted) = (Staging::within(skills)?, request.skill_name.as_str());
+    let commit =
+        git::fetch(&request.source_repo, request.git_ref.as_deref(), &staging.folder("repository")).await?;
+    let found = skills_in(&staging.folder("repository"));
+    let matches = |skill: &&Skill| {
+        skill.name.eq_ignore_ascii_case(wanted)
+            || skill.folder().is_some_and(|folder| folder.ends_with(wanted))
+    };
+    let file =
+        found.iter().filter(matches).filter_map(Skill::path).min_by_key(|file| file.components().count());
+    let hint = || suggestion(wanted, found.iter().map(|skill| skill.name.as_str()));
+    let (file, folder) = file
+        .and_then(|file| Some((file, file.parent()?)))
+        .with_context(|| format!("{} has no skill {wanted}.{}", request.source_repo, hint()))?;
+
+    let staged = staging.folder("skill");
+    copy_folder(folder, &staged)?;
+    let mut fields = vec![("source", without_password(&request.source_repo)), ("version", commit.clone())];
+    fields.push(("updated_at", jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()));
+    fields.extend(request.new_name().map(|name| ("name", name.into())));
+    fs::write(staged.join(file.strip_prefix(folder)?), with_fields(&read_text(file)?, &fields)?)?;
+    fs::write(staged.join(SYNC_RECORD), digest(&staged))?;
+    // Asked again, since someone may have edited it during the fetch.
+    let target = request.target(skills)?;
+    staging.put("skill", &target)?;
+    Ok(format!(
+        "Installed {wanted} from {} at {commit:.12} into {}.",
+        without_password(&request.source_repo),
+        target.display()
+    ))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SaveRequest {
+    name: String,
+    /// Each file's text, by its path in the skill's folder; files not named stay
+    files: BTreeMap<String, String>,
+    /// Replace files that exist
+    #[serde(default)]
+    pub overwrite: bool,
+}
+
+impl SaveRequest {
+    pub fn target(&self, skills: &Path) -> Result<PathBuf> {
+        let target = skills.join(folder_name(&self.name)?);
+        for name in self.files.keys() {
+            ensure!(
+                !name.starts_with('.') && !name.is_empty(),
+                "a file's path cannot be empty or begin with a dot"
+            );
+            ensure!(
+                !under(&target, name)?.exists() || self.overwrite,
+                "{name} exists in {}; set overwrite to replace it",
+                self.name
+            );
+        }
+        match self.files.get("SKILL.md") {
+            Some(text) => {
+                _ = Document::parse(text)
+                    .map_err(|reason| anyhow!("SKILL.md: {reason}"))?
+                    .text("description")
+                    .context("SKILL.md needs a description")?
+            }
+            None => ensure!(target.exists(), "a new skill needs a SKILL.md"),
+        }
+        Ok(target)
+    }
+
+    pub fn save(&self, skills: &Path) -> Result<String> {
+        let (target, staging) = (self.target(skills)?, Staging::within(skills)?);
+        // The copy that takes its place would lack them.
+        let special = walkdir::WalkDir::new(&target)
+            .into_iter()
+            .flatten()
+            .find(|entry| entry.path_is_symlink() || crate::files::is_machinery(entry));
+        if let Some(special) = special {
+            bail!(
+                "{} is a link or a tool's folder, so this skill must be edited by hand",
+                special.path().display()
+            );
+        }
+        let staged = staging.folder("skill");
+        copy_folder(&target, &staged)?;
+        for (name, text) in &self.files {
+            let file = under(&staged, name)?;
+            file.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(&file, text)?;
+            #[cfg(unix)]
+            if text.starts_with("#!") {
+                fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+            }
+        }
+        staging.put("skill", &target)?;
+        Ok(format!("Saved {} into {}.", self.name, target.display()))
+    }
+}
+
+/// Each source is fetched whole and searched here, so the query goes nowhere.
+pub(super) async fn search(sources: &[String], cache: &Path, query: &str) -> String {
+    let listings = futures_util::future::join_all(sources.iter().map(|source| listing(source, cache))).await;
+    let (mut skills, mut problems) = (Vec::new(), String::new());
+    for (source, listing) in sources.iter().zip(listings) {
+        match listing {
+            Ok(listing) => {
+                skills.extend(listing.into_iter().map(|(name, description)| (name, description, source)))
+            }
+            Err(error) => problems += &format!("\n[not searched: {error:#}]"),
+        }
+    }
+    let found = Index::new(skills.iter().map(|(name, description, _)| (name.as_str(), description.as_str())))
+        .search(query);
+    let lines: Vec<String> = found
+        .take(MOST_FOUND)
+        .filter_map(|at| skills.get(at))
+        .map(|(name, about, source)| format!("- {name} in {source}: {about}"))
+        .collect();
+    if lines.is_empty() {
+        format!("None of {} skills matches.{problems}", skills.len())
+    } else {
+        lines.join("\n") + &problems
+    }
+}
+
+async fn listing(source: &str, cache: &Path) -> Result<Vec<(String, String)>> {
+    let file = cache.join(format!("skills-{:x}.json", stable_hash(&[source])));
+    let is_fresh = file
+        .metadata()
+        .and_then(|file| file.modified())
+        .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < LISTING_KEPT_FOR));
+    if !is_fresh {
+        let staging = Staging::within(cache)?;
+        git::fetch(source, None, &staging.folder("repository")).await?;
+        let skills = skills_in(&staging.folder("repository"));
+        let name = |skill: &Skill| {
+            folder_name(&skill.name)
+                .map(Into::into)
+                .ok()
+                .or_else(|| Some(skill.folder()?.file_name()?.to_string_lossy().into_owned()))
+        };
+        let listing: Vec<_> = skills
+            .iter()
+            .filter_map(|skill| Some((name(skill)?, one_line(&skill.description, 300))))
+            .collect();
+        crate::files::write_atomically(&file, &json!(listing).to_string())?;
+    }
+    Ok(serde_json::from_slice(&fs::read(file)?)?)
+}
+
+/// Repositories keep skills at any depth, also in hidden folders.
+fn skills_in(repository: &Path) -> SkillSet {
+    let files = walk(repository)
+        .filter(|file| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("skill.md")));
+    // A link that git wrote as a file is one line with a path.
+    let real = files.filter(|file| read_text(file).is_ok_and(|text| text.contains('\n')));
+    SkillSet::load(real.map(Source::File), &Vars::default())
+}
+
+fn digest(folder: &Path) -> String {
+    let mut hasher = fnv::FnvHasher::default();
+    for entry in walkdir::WalkDir::new(folder)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|it| it.file_name() != SYNC_RECORD && it.file_name() != "__pycache__")
+        .flatten()
+    {
+        hasher
+            .write(entry.path().strip_prefix(folder).unwrap_or(entry.path()).as_os_str().as_encoded_bytes());
+        hasher.write(&if entry.file_type().is_file() {
+            fs::read(entry.path()).unwrap_or_default()
+        } else {
+            Vec::new()
+        });
+    }
+    format!("{:x}", hasher.finish())
+}
+
+fn without_password(source: &str) -> String {
+    let url = url::Url::parse(source).ok().filter(|url| url.scheme().starts_with("http"));
+    url.and_then(|mut url| url.set_password(None).and(url.set_username("")).ok().map(|()| url.into()))
+        .unwrap_or_else(|| source.into())
+}
+
+/// Sets top-level fields, and leaves every other line of the file as it is.
+fn with_fields(text: &str, fields: &[(&str, String)]) -> Result<String> {
+    let document =
+        Document::parse(text).map_err(|reason| anyhow!("its SKILL.md cannot be used: {reason}"))?;
+    let mut replaced = false;
+    let kept = document.yaml.lines().filter(|line| {
+        if !line.starts_with([' ', '\t', '-']) {
+            replaced = line
+                .split_once(':')
+                .is_some_and(|(key, _)| fields.iter().any(|(name, _)| key.eq_ignore_ascii_case(name)));
+        }
+        !replaced
+    });
+    let lines =
+        kept.map(Into::into).chain(fields.iter().map(|(name, value)| format!("{name}: {}", json!(value))));
+    Ok(format!("---\n{}\n---\n{}", lines.collect::<Vec<String>>().join("\n"), document.body))
+}

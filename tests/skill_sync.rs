@@ -1,0 +1,129 @@
+//! Fetching and writing skills, against local git repositories.
+
+use serde_json::json;
+
+use crate::rig::{OWNER, Rig};
+
+const PDF: &str = "---\nname: vendor-pdf\n# theirs\ndescription: Fill in PDF forms.\nversion: |\n  1.0\nmetadata:\n  version: inner\n---\nFill.\n";
+
+fn read(rig: &Rig, file: &str) -> String {
+    std::fs::read_to_string(rig.home().join(file)).unwrap()
+}
+
+#[tokio::test]
+async fn a_whole_folder_is_fetched_with_its_source_and_local_edits_are_kept() {
+    let rig = Rig::telegram().await;
+    let files = [
+        (".agents/skills/pdf/SKILL.md", PDF),
+        (".agents/skills/pdf/scripts/fill.py", "one"),
+        ("deep/er/still/pdf/SKILL.md", "---\n---\nOther"),
+    ];
+    let repository = rig.publish("skills", &files).await;
+    std::os::unix::fs::symlink(rig.home().join("portunus.toml"), repository.join(".agents/skills/pdf/link"))
+        .unwrap();
+    rig.publish("skills", &[]).await;
+    assert!(
+        rig.command("git").args(["tag", "v1"]).current_dir(&repository).status().await.unwrap().success()
+    );
+    let ran = rig.run(&["skills", "sync", "pdf", "--from", "team/skills"]).await;
+    assert!(ran.success, "{}", ran.stderr);
+    let text = read(&rig, "skills/pdf/SKILL.md");
+    assert!(text.starts_with("---\nname: vendor-pdf\n# theirs\ndescription: Fill in PDF forms.\nmetadata:\n  version: inner\nsource: \"team/skills\"\nversion: \""), "{text}");
+    assert!(
+        text.contains("\nupdated_at: \"20")
+            && text.ends_with("Z\"\n---\nFill.\n")
+            && !read(&rig, "skills/pdf/link").contains("owners")
+    );
+
+    rig.publish("skills", &[(".agents/skills/pdf/scripts/fill.py", "two")]).await;
+    assert!(
+        rig.run(&["skills", "sync", "pdf"]).await.success
+            && read(&rig, "skills/pdf/scripts/fill.py") == "two"
+    );
+    rig.write("skills/pdf/scripts/fill.py", "mine");
+    assert!(rig.run(&["skills", "sync", "pdf"]).await.stderr.contains("local edits"));
+    assert!(!rig.run(&["skills", "sync", "pdf", "--overwrite", "--ref", "no-such-ref"]).await.success);
+    assert_eq!(read(&rig, "skills/pdf/scripts/fill.py"), "mine");
+    let url = format!("file://{}", repository.display());
+    assert!(
+        rig.run(&["skills", "sync", "vendor-pdf", "--from", &url, "--ref", "v1", "--as", "old-pdf"])
+            .await
+            .success
+    );
+    assert!(
+        read(&rig, "skills/old-pdf/scripts/fill.py") == "one"
+            && read(&rig, "skills/old-pdf/SKILL.md").contains("name: \"old-pdf\"")
+    );
+    for (flag, value, complaint) in [
+        ("--as", "../out", "cannot be a name"),
+        ("--from", "ext::sh", "not a repository"),
+        ("--ref", "a:b", "not a branch"),
+    ] {
+        let ran = rig.run(&["skills", "sync", "pdf", "--overwrite", flag, value]).await;
+        assert!(ran.stderr.contains(complaint), "{}", ran.stderr);
+    }
+    assert_eq!(rig.home().join("skills").read_dir().unwrap().count(), 2);
+}
+
+#[tokio::test]
+async fn the_agent_finds_fetches_and_adapts_a_skill_with_an_owners_yes() {
+    let mut rig = Rig::telegram().await;
+    rig.publish(
+        "skills",
+        &[("skills/pdf/SKILL.md", PDF), ("skills/other/SKILL.md", "---\ndescription: Bakes.\n---\n")],
+    )
+    .await;
+    rig.configure("skills.sources = ['team/skills']", "");
+    rig.start().await;
+    let call =
+        |tool: &str, arguments| format!("call call_tool {}", json!({"name": tool, "arguments": arguments}));
+    let approve = async |order: String, showing: &str, result: &str| {
+        rig.chat.say(OWNER, &order);
+        let card = rig.chat.card(OWNER, showing).await;
+        assert_eq!(card.buttons.len(), 2);
+        rig.chat.press(OWNER, &card, "Approve");
+        rig.chat.expect(OWNER, result).await;
+    };
+    let found = rig
+        .chat
+        .ask(
+            OWNER,
+            &call("search_skills", json!({"query": "pdf form"})),
+            "vendor-pdf in team/skills: Fill in",
+        )
+        .await
+        .text;
+    assert!(
+        found.contains("not searched: cannot fetch HEAD of vercel-labs/agent-skills")
+            && !found.contains("Bakes"),
+        "{found}"
+    );
+    approve(
+        call("sync_skills", json!({"skill_name": "vendor-pdf", "source_repo": "team/skills"})),
+        "sync_skills",
+        "got: Installed",
+    )
+    .await;
+    rig.chat.ask(OWNER, r#"call activate_skill {"name": "vendor-pdf"}"#, "Fill.").await;
+
+    let save = |files, overwrite: bool| {
+        call("save_skill", json!({"name": "vendor-pdf", "files": files, "overwrite": overwrite}))
+    };
+    rig.chat.ask(OWNER, &save(json!({"SKILL.md": PDF}), false), "set overwrite").await;
+    rig.chat.ask(OWNER, &save(json!({"a/../../../portunus.toml": ""}), true), "leads out").await;
+    rig.chat.ask(OWNER, &save(json!({"SKILL.md": "---\nname: x\n"}), true), "no closing").await;
+    approve(
+        save(json!({"SKILL.md": PDF.replace("Fill.", "Adapted."), "run": "#!/bin/sh"}), true),
+        "It replaces what is there",
+        "got: Saved",
+    )
+    .await;
+    rig.chat.ask(OWNER, r#"call activate_skill {"name": "vendor-pdf"}"#, "Adapted.").await;
+    rig.chat
+        .ask(
+            OWNER,
+            &call("sync_skills", json!({"skill_name": "vendor-pdf", "source_repo": "team/skills"})),
+            "local edits",
+        )
+        .await;
+}
