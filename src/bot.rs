@@ -8,6 +8,7 @@ use crate::{
     Access, Secrets, StoreError,
     channel::Channel,
     engine::{Engine, Link, Parts},
+    host::{Activity, Call, Ruling},
     provider::{BadModelRef, Provider},
     settings::Settings,
     store::{Fuse, Signal, Store},
@@ -72,6 +73,20 @@ impl Builder {
     /// Adds a tool.
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Replaces the sentence that tells the model who it is.
+    pub fn instructions(mut self, text: &str) -> Self {
+        Arc::make_mut(self.settings.agents.entry("default".into()).or_default()).instructions =
+            Some(text.into());
+        self
+    }
+
+    /// Rules on each tool call in place of the gate's defaults; `None` leaves a call to them.
+    /// It runs inside the store's transaction, so it must be quick.
+    pub fn policy(mut self, policy: impl Fn(&Call<'_>) -> Option<Ruling> + Send + Sync + 'static) -> Self {
+        self.settings.policy = Some(Arc::new(policy));
         self
     }
 
@@ -147,6 +162,11 @@ impl Bot {
     /// Begins with no channel, model or tool.
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// What happens from now on. A receiver that falls 64 behind misses the oldest.
+    pub fn activity(&self) -> tokio::sync::broadcast::Receiver<Activity> {
+        self.engine.activity.subscribe()
     }
 
     /// For each channel without an owner, its name and a new code. `/pair CODE` in a DM makes the sender its owner.

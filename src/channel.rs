@@ -52,6 +52,35 @@ pub trait Inbox: Send + Sync {
 
     /// Waits until no turn is running and nothing is left to send.
     async fn idle(&self);
+
+    /// Only for a channel whose [`Profile::oversees`] is set.
+    fn overview(&self) -> Option<Arc<dyn Overview>>;
+}
+
+/// What the operator's console may read of the whole bot. Known secrets are removed.
+#[async_trait]
+pub trait Overview: Send + Sync {
+    /// The card of every request that waits in any chat, after that chat's name.
+    async fn waiting(&self) -> Result<Vec<(String, Outgoing)>, NotStored>;
+
+    /// A report as JSON.
+    async fn report(&self, report: Report) -> Result<serde_json::Value, NotStored>;
+}
+
+/// The reports of an [`Overview`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Report {
+    /// The state of channels and servers, and how much is queued.
+    Health,
+    /// The newest decisions, oldest first.
+    Audit,
+    /// Every skill, with the reason if it does not fit.
+    Skills,
+    /// Tokens and cost by day, person and model, for 30 days.
+    Usage,
+    /// What was said in one of this channel's conversations, as far as the model still sees it.
+    Chat(Address),
 }
 
 /// A platform's limits and habits.
@@ -71,6 +100,8 @@ pub struct Profile {
     pub drops_repeats: bool,
     /// Whether the bot, once it has spoken in a thread, answers everything there.
     pub joins_threads: bool,
+    /// Whether this is the operator's console, whose owners see and decide the requests of every channel.
+    pub oversees: bool,
     /// `listen` is started anew when it has not called [`Inbox::alive`] for this long.
     pub stall_after: Option<Duration>,
 }
@@ -85,6 +116,7 @@ impl Default for Profile {
             group_pace: Duration::from_secs(3),
             drops_repeats: false,
             joins_threads: false,
+            oversees: false,
             stall_after: None,
         }
     }

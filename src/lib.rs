@@ -9,6 +9,7 @@ pub mod channels;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod history;
+pub mod host;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(feature = "cli")]

@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub budget: Budget,
     pub zone: TimeZone,
     pub skills: Arc<Library>,
+    pub policy: Option<Arc<crate::host::Policy>>,
     pub commands: Vec<PromptCommand>,
     /// Added to every agent's instructions.
     pub briefing: String,
@@ -50,6 +51,7 @@ impl Default for Settings {
             budget: Budget::default(),
             zone: TimeZone::system(),
             skills: Arc::default(),
+            policy: None,
             commands: Vec::new(),
             briefing: String::new(),
             required_asks: Vec::new(),

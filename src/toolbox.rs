@@ -130,6 +130,10 @@ impl Catalog {
         })
     }
 
+    pub fn count_of(&self, server: &str) -> usize {
+        self.tools.iter().filter(|listed| listed.id.server.as_deref() == Some(server)).count()
+    }
+
     /// Best first. The index is built by the first search.
     pub fn search(&self, query: &str) -> impl Iterator<Item = &Listed> {
         let index = self.index.get_or_init(|| {

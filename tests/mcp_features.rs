@@ -208,7 +208,11 @@ async fn an_agent_has_its_own_model_and_reaches_only_its_own() {
             && prefix.contains("You are narrow.")
             && prefix.contains("own-skill")
     );
-    assert!(!prefix.contains("other") && !greeting.tools().contains(&"bash"), "{prefix}");
+    assert!(
+        ["other-skill", "mcp_other", "- other"].iter().all(|it| !prefix.contains(it))
+            && !greeting.tools().contains(&"bash"),
+        "{prefix}"
+    );
     assert!(
         !rig.chat
             .ask(MEMBER, r#"call find_tools {"query": "other read picture"}"#, "mcp_own_read")

@@ -56,11 +56,7 @@ pub(super) async fn usage(loaded: &Loaded, days: u16, format: Format) -> Result<
     let settings = offline_settings(loaded)?;
     let first = settings.day(Time::now() - Duration::from_secs(24 * 60 * 60) * u32::from(days - 1));
     let spendings = open(loaded)?.read(move |tx| tx.spending_since(first)).await?;
-    let rows = spendings.iter().map(|spending| {
-        let mut row = json!(spending);
-        row["cost"] = settings.cost(&spending.model, spending.usage()).into();
-        row
-    });
+    let rows = spendings.iter().map(|spending| spending.priced(&settings));
     let plain = || {
         if spendings.is_empty() {
             "No tokens have been used.".into()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{access, card, proposal::Target};
+use super::{Engine, access, card, proposal::Target};
 use crate::{
     channel::{Address, Person, Tone},
     history::{ToolCall, ToolOutput},
@@ -83,13 +83,20 @@ pub(super) fn show(tx: &Tx<'_>, approval: &Approval, place: &Conversation) -> Re
 /// Applies someone's choice, or says why it changes nothing.
 pub(super) fn decide(
     tx: &Tx<'_>,
-    settings: &Settings,
+    engine: &Engine,
     channel: &str,
     person: &Person,
     code: &Code,
     choice: Choice,
 ) -> Result<Result<(), String>> {
-    let Some(approval) = tx.approval(channel, code)? else {
+    let (settings, oversees) =
+        (&*engine.settings(), engine.channels.get(channel).is_some_and(|link| link.profile.oversees));
+    let within_reach = engine
+        .channels
+        .keys()
+        .filter(|&name| oversees || name == channel)
+        .map(|name| tx.approval(name, code));
+    let Some(approval) = within_reach.collect::<Result<Vec<_>>>()?.into_iter().flatten().next() else {
         return Ok(Err("There is no such request.".into()));
     };
     if !access::owners(tx, settings, channel)?.contains(&person.id) {

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use serde::Serialize;
-
 use super::{
     access::{self, Standing},
     approvals,
     proposal::{Proposal, Target},
 };
+pub(super) use crate::host::Ruling;
 use crate::{
     channel::Person,
     history::{Arguments, ToolOutput},
+    host::{ActivityKind, Call},
     id::Code,
     settings::{Agent, Glob, Settings, ToolRules},
     store::{AuditRecord, CallState, Conversation, Decision, Invocation, Result, Slot, Turn, Tx},
@@ -19,28 +19,11 @@ use crate::{
     toolbox::ToolId,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Ruling {
-    Allow,
-    Ask,
-    Deny,
-}
-
-impl fmt::Display for Ruling {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::Ask => "ask",
-            Self::Deny => "deny",
-        })
-    }
-}
-
 /// What decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Rule {
     Configured(Ruling, String),
+    Host,
     Grant(Code),
     Default(&'static str),
 }
@@ -49,6 +32,7 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Configured(ruling, glob) => write!(f, "{ruling} = \"{glob}\""),
+            Self::Host => f.write_str("of the host program"),
             Self::Grant(code) => write!(f, "grant {code}"),
             Self::Default(reason) => write!(f, "default: {reason}"),
         }
@@ -121,12 +105,29 @@ pub(super) fn judge(
         in_owners_dm: standing == Standing::Owner && place.at.is_direct(),
         grant: grant_for(tx, place, requester, &target)?,
     };
-    let (ruling, rule) = rule(settings, agent, case);
+    let (tool, by_owner) = (target.invocation.tool.to_string(), standing == Standing::Owner);
+    let view = Call {
+        tool: &tool,
+        arguments: &target.invocation.arguments,
+        risk: case.risk,
+        requester,
+        by_owner,
+        channel: &place.channel,
+        at: place.at,
+    };
+    // The host's policy counts as one more rule: it overrides the defaults, and the strictest rule wins.
+    let (ruling, rule) =
+        match (rule(settings, agent, case), settings.policy.as_ref().and_then(|policy| policy(&view))) {
+            ((ruling, rule @ Rule::Configured(..)), Some(hosts)) if ruling >= hosts => (ruling, rule),
+            (_, Some(hosts)) => (hosts, Rule::Host),
+            (verdict, None) => verdict,
+        };
+    tx.announce(place.id, requester.id, ActivityKind::Judged(tool, ruling));
     let mut record = AuditRecord::of_call(Decision::Allowed, place, requester.id, &target.invocation);
     let state = match ruling {
         Ruling::Allow => {
             // Nobody sees this call, so only an owner's gets a skill's secrets.
-            target.invocation.variables.retain(|_| standing == Standing::Owner);
+            target.invocation.variables.retain(|_| by_owner);
             CallState::Cleared(target.invocation)
         }
         Ruling::Deny => {
@@ -134,7 +135,7 @@ pub(super) fn judge(
             CallState::Done(ToolOutput::failure(format!("Not run: denied by the rule {rule}.")))
         }
         Ruling::Ask => {
-            if matches!(rule, Rule::Configured(..)) {
+            if matches!(rule, Rule::Configured(..) | Rule::Host) {
                 target.review.always = Always::Never;
             }
             let state = approvals::request(tx, settings, place, requester, &call, target)?;
@@ -189,6 +190,7 @@ pub(super) fn start(
         *state = CallState::Done(ToolOutput::failure("Not run: a rule now denies this tool."));
         None
     } else {
+        tx.announce(place, requester, ActivityKind::Started(call.tool.to_string()));
         *state = CallState::Started(call.clone());
         Some(Permit(call))
     };

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     channel::{Event, Incoming, Person, Quote, Receipt, Tone},
     history::UserMessage,
+    host::ActivityKind,
     store::{Conversation, Input, Letter, Queued, Result, Tx},
     text::{RichText, one_line},
 };
@@ -46,7 +47,7 @@ pub(super) fn receive(
             {
                 return Ok(Receipt::Refused("Too many presses; wait a minute.".into()));
             }
-            Ok(approvals::decide(tx, settings, channel, &person, &code, choice)?
+            Ok(approvals::decide(tx, engine, channel, &person, &code, choice)?
                 .map_or_else(Receipt::Refused, |()| Receipt::Taken))
         }
         Event::Moved { from, to } => {
@@ -219,6 +220,19 @@ impl Arrival<'_> {
                 format!("{most} of your messages are waiting, so this one was not taken."),
             );
         }
+        tx.announce(conversation.id, message.sender.id, ActivityKind::Accepted);
         tx.enqueue(conversation.id, &Queued { requester: message.sender.clone(), input })
     }
+}
+
+/// What [`Arrival::enqueue`] was given in a DM, without the time and the speaker. None for the runtime's notes.
+pub(super) fn own_words(worded: &str) -> Option<&str> {
+    let (stamp, said) = worded.strip_prefix('[')?.split_once("] ")?;
+    stamp
+        .split(' ')
+        .nth(1)?
+        .parse::<jiff::civil::Date>()
+        .ok()
+        .and(said.split_once(": "))
+        .map(|(_, words)| words)
 }

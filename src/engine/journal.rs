@@ -12,6 +12,7 @@ use crate::{
     ConversationId,
     channel::Tone,
     history::{AssistantMessage, Exchange, Message, ToolOutput, UserMessage},
+    host::ActivityKind,
     id::stable_hash,
     settings::{Agent, Settings},
     store::{
@@ -265,12 +266,14 @@ pub(super) fn record_answer(
             if may_pass {
                 keep_input(tx, &mut turn)?;
             }
+            tx.announce(id, turn.requester.id, ActivityKind::Failed(text.as_str().into()));
             tx.post(id, Letter::new(Tone::Failure, text).over_draft().replying_to(reply_to))?;
             return tx.end_turn(id);
         }
     };
     keep_input(tx, &mut turn)?;
     if !speech.text.is_empty() {
+        tx.announce(id, turn.requester.id, ActivityKind::Said(speech.text.clone()));
         tx.post(id, Letter::markdown(Tone::Answer, speech.text.clone()).over_draft().replying_to(reply_to))?;
     }
     if proposals.is_empty() {

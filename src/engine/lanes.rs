@@ -63,6 +63,7 @@ pub(super) async fn run(engine: &Arc<Engine>, mut signals: mpsc::UnboundedReceiv
                 Signal::Work(id) => lanes.wake(id, |duties| duties.work_due = true),
                 Signal::Mail(id) => lanes.wake(id, |duties| duties.mail_due = true),
                 Signal::Stopped(id, turn) => lanes.wake(id, |duties| duties.stopped = Some(turn)),
+                Signal::Happened(activity) => _ = engine.activity.send(activity),
                 Signal::Deadline => engine.deadline_changed.notify_one(),
                 Signal::WhenIdle(waiter) => idle_waiters.push(waiter),
             },

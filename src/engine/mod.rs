@@ -23,6 +23,7 @@ mod journal;
 mod lanes;
 mod ledger;
 mod model;
+mod overview;
 mod prompt;
 mod proposal;
 mod questions;
@@ -45,7 +46,7 @@ use std::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc, oneshot, watch},
+    sync::{Notify, Semaphore, broadcast, mpsc, oneshot, watch},
     time::Instant,
 };
 
@@ -56,6 +57,7 @@ use self::{prompt::World, questions::Questions, rate::Rates};
 use crate::{
     Error, Secrets,
     channel::MenuItem,
+    host::Activity,
     settings::Settings,
     skills::{Skills, activate_skill},
     store::{self, Signal, Store},
@@ -95,6 +97,7 @@ pub(crate) struct Engine {
     world_changed: Notify,
     menu: watch::Sender<Vec<MenuItem>>,
     rates: Rates,
+    pub activity: broadcast::Sender<Activity>,
     questions: Questions,
 }
 
@@ -125,6 +128,7 @@ impl Engine {
             world_changed: Notify::new(),
             menu: watch::Sender::default(),
             rates: Rates::default(),
+            activity: broadcast::Sender::new(64),
             questions: Questions::default(),
         })
     }

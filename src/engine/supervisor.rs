@@ -11,10 +11,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Engine, access::Pairing, intake};
+use super::{Engine, access::Pairing, intake, overview::Console};
 use crate::{
     MessageId,
-    channel::{Address, Channel, Event, Inbox, ListenError, MenuItem, NotStored, Profile, Receipt},
+    channel::{Address, Channel, Event, Inbox, ListenError, MenuItem, NotStored, Overview, Profile, Receipt},
     store::StoreError,
 };
 
@@ -163,5 +163,12 @@ impl Inbox for Port {
 
     async fn idle(&self) {
         self.engine.idle().await;
+    }
+
+    fn overview(&self) -> Option<Arc<dyn Overview>> {
+        self.link()
+            .profile
+            .oversees
+            .then(|| Arc::new(Console { engine: self.engine.clone(), channel: self.name.clone() }) as _)
     }
 }

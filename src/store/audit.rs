@@ -67,7 +67,6 @@ impl Tx<'_> {
     }
 
     /// The newest records, oldest first.
-    #[cfg(feature = "cli")]
     pub fn audit_log(&self, most: u32) -> Result<Vec<AuditRecord>> {
         let mut records = self.bodies("SELECT body FROM audit ORDER BY id DESC LIMIT ?1", [most])?;
         records.reverse();

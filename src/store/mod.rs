@@ -30,7 +30,7 @@ pub(crate) use self::{
     approvals::*, audit::*, conversations::*, history::*, inbox::*, outbox::*, people::*, turns::*, tx::Tx,
     usage::*,
 };
-use crate::ConversationId;
+use crate::{ConversationId, host::Activity};
 
 /// Keeps one commit from delaying the first of its jobs for long.
 const LARGEST_GROUP: usize = 256;
@@ -64,6 +64,7 @@ pub(crate) enum Signal {
     Work(ConversationId),
     Mail(ConversationId),
     Stopped(ConversationId, TurnId),
+    Happened(Activity),
     /// Something must now happen at a set time.
     Deadline,
     /// Asks to be told when all earlier signals have run their course.

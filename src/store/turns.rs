@@ -128,7 +128,18 @@ impl Tx<'_> {
         self.run("DELETE FROM turns WHERE conversation = ?1", [conversation]).map(drop)
     }
 
-    pub fn turns_in_progress(&self) -> Result<u64> {
-        Ok(self.value("SELECT COUNT(*) FROM turns", ())?.unwrap_or(0))
+    pub fn backlog(&self) -> Result<Backlog> {
+        let sql = "SELECT (SELECT COUNT(*) FROM turns), (SELECT COUNT(*) FROM inbox), (SELECT COUNT(*) FROM outbox),
+                   (SELECT COUNT(*) FROM approvals WHERE expires_at IS NOT NULL), (SELECT COUNT(*) FROM undelivered)";
+        Ok(self.row(sql, ())?.unwrap_or_default())
     }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Backlog {
+    pub turns_in_progress: u64,
+    pub messages_queued: u64,
+    pub replies_unsent: u64,
+    pub approvals_waiting: u64,
+    pub undelivered: u64,
 }

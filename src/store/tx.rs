@@ -6,7 +6,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, de::Deserializ
 use serde_json::Value;
 
 use super::{Result, Signal, StoreError, sqlite::Sqlite};
-use crate::Time;
+use crate::{
+    ConversationId, Time, UserId,
+    host::{Activity, ActivityKind},
+};
 
 pub(crate) struct Tx<'a> {
     database: &'a Sqlite,
@@ -21,6 +24,11 @@ impl<'a> Tx<'a> {
 
     pub fn signal(&self, signal: Signal) {
         self.signals.borrow_mut().push(signal);
+    }
+
+    /// Tells the host, once the commit holds.
+    pub fn announce(&self, conversation: ConversationId, requester: UserId, kind: ActivityKind) {
+        self.signal(Signal::Happened(Activity { conversation, requester, kind }));
     }
 
     pub(super) fn into_signals(self) -> Vec<Signal> {

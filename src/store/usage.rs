@@ -21,6 +21,12 @@ pub(crate) struct Spending {
 }
 
 impl Spending {
+    pub fn priced(&self, settings: &crate::settings::Settings) -> serde_json::Value {
+        let mut row = serde_json::json!(self);
+        row["cost"] = settings.cost(&self.model, self.usage()).into();
+        row
+    }
+
     pub fn usage(&self) -> Usage {
         Usage { input: self.input, cached: self.cached, output: self.output }
     }

@@ -217,6 +217,11 @@ pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig
     if let Some(discord) = configs.get_mut("discord") {
         discord.own.entry("roles_in_dms").or_insert((!discord.allow_roles.is_empty()).into());
     }
+    if let Some(web) = configs.get_mut("web") {
+        // Whoever has the console's token is its one user.
+        web.owners.push(crate::UserId(1));
+        web.own.entry("token_file").or_insert(loaded.home.path().join("web-token").to_string_lossy().into());
+    }
     let enabled =
         loaded.plugins.third_party.iter().filter(|plugin| {
             plugin.kind() == "channel" && loaded.config.plugins.enabled.contains(&plugin.id)

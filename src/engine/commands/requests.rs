@@ -22,11 +22,10 @@ fn decide(arrival: &Arrival<'_>, input: &str, choice: Choice, done: &str) -> Res
     if input.is_empty() {
         return arrival.refuse("Add the id that is on the card. /approvals lists the waiting requests.");
     }
-    let (settings, channel) = (&arrival.world.settings, &arrival.conversation.channel);
     match approvals::decide(
         arrival.tx,
-        settings,
-        channel,
+        arrival.engine,
+        &arrival.conversation.channel,
         &arrival.message.sender,
         &Code::typed(input),
         choice,

@@ -33,7 +33,7 @@ pub(super) fn status(arrival: &Arrival<'_>, _: &str) -> Result<()> {
 }
 
 fn describe_bot(Arrival { engine, world, tx, .. }: &Arrival<'_>, text: &mut RichText) -> Result<()> {
-    text.line().push(format!("Turns in progress: {}", tx.turns_in_progress()?));
+    text.line().push(format!("Turns in progress: {}", tx.backlog()?.turns_in_progress));
     let available = world.skills.iter().filter(|skill| skill.obstacle.is_none()).count();
     text.line().push(format!("Skills: {available} of {} fit here", world.skills.iter().count()));
     for (name, link) in &engine.channels {
@@ -46,8 +46,7 @@ fn describe_bot(Arrival { engine, world, tx, .. }: &Arrival<'_>, text: &mut Rich
         link.warnings.lock().iter().for_each(|warning| _ = text.line().push(format!("⚠ {warning}")));
     }
     for (name, state) in engine.toolbox.servers() {
-        let tools =
-            world.catalog.tools.iter().filter(|listed| listed.id.server.as_ref() == Some(&name)).count();
+        let tools = world.catalog.count_of(&name);
         text.line().push("Server ").code(&name);
         match state {
             ServerState::Connecting => text.push(": connecting"),
