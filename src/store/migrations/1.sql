@@ -118,3 +118,11 @@ CREATE TABLE token_usage (
     output BIGINT NOT NULL,
     PRIMARY KEY (day, channel, person, model)
 ) {clustered};
+
+-- Addresses that a person typed or a fetched page held, which the model may fetch unasked.
+CREATE TABLE links (
+    conversation BIGINT NOT NULL,
+    url TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (conversation, url)
+) {clustered};
