@@ -27,6 +27,11 @@ impl Message {
         Self::User(UserMessage { text: text.into(), images: Vec::new() })
     }
 
+    pub(crate) fn text(&self) -> &str {
+        let (Self::User(UserMessage { text, .. }) | Self::Assistant(AssistantMessage { text, .. })) = self;
+        text
+    }
+
     pub(crate) fn images(&self) -> &[Image] {
         if let Self::User(user) = self { &user.images } else { &[] }
     }

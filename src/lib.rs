@@ -40,6 +40,7 @@ mod install;
 #[cfg(feature = "tls")]
 mod net;
 mod process;
+mod schedule;
 mod schema;
 mod search;
 mod secrets;

@@ -54,7 +54,7 @@ impl Index {
 
 /// Each word as it stands and as its stem, so that an exact match counts twice. `camelCase` is two words,
 /// and in scripts without spaces each character is one.
-fn terms(text: &str) -> impl Iterator<Item = String> {
+pub(crate) fn terms(text: &str) -> impl Iterator<Item = String> {
     let (mut words, mut previous) = (Vec::<String>::new(), ' ');
     for c in text.chars() {
         let begins = !previous.is_alphanumeric()
@@ -75,6 +75,10 @@ fn terms(text: &str) -> impl Iterator<Item = String> {
         };
         [format!("{stem}-"), word]
     })
+}
+
+pub(crate) fn is_stem(term: &str) -> bool {
+    term.ends_with('-')
 }
 
 #[cfg(test)]

@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub skills: Arc<Library>,
     pub policy: Option<Arc<crate::host::Policy>>,
     pub commands: Vec<PromptCommand>,
+    /// Says who the model is, for agents without instructions of their own.
+    pub persona: Option<String>,
     /// Added to every agent's instructions.
     pub briefing: String,
     /// Rules that bundles ask for, each of which should match a tool.
@@ -53,6 +55,7 @@ impl Default for Settings {
             skills: Arc::default(),
             policy: None,
             commands: Vec::new(),
+            persona: None,
             briefing: String::new(),
             required_asks: Vec::new(),
         }

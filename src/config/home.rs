@@ -14,8 +14,13 @@ use crate::{
     vars::Vars,
 };
 
-/// The size and time of the config file and of `.env`.
-pub(crate) type Stamp = [Option<(u64, SystemTime)>; 2];
+/// The size and time of the config file, `.env` and the persona files.
+pub(crate) type Stamp = [Option<(u64, SystemTime)>; 4];
+
+const SOUL: &str = "SOUL.md";
+const AGENTS: &str = "AGENTS.md";
+/// They go with every request.
+const LONGEST_PERSONA: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Home(PathBuf);
@@ -47,8 +52,28 @@ impl Home {
     }
 
     pub fn stamp(&self) -> Stamp {
-        [self.config_file(), self.env_file()]
+        [self.config_file(), self.env_file(), self.0.join(SOUL), self.0.join(AGENTS)]
             .map(|file| file.metadata().ok().and_then(|it| Some((it.len(), it.modified().ok()?))))
+    }
+
+    /// Who the model is, and its standing instructions.
+    pub fn persona(&self) -> Result<(Option<String>, Option<String>)> {
+        let read = |name| {
+            let file = self.0.join(name);
+            let text = file
+                .exists()
+                .then(|| read_text(&file))
+                .transpose()
+                .with_context(|| file.display().to_string())?;
+            let text = text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+            anyhow::ensure!(
+                text.as_ref().is_none_or(|text| text.len() <= LONGEST_PERSONA),
+                "{} is larger than 64 KiB",
+                file.display()
+            );
+            Ok(text)
+        };
+        Ok((read(SOUL)?, read(AGENTS)?))
     }
 
     pub fn database(&self) -> PathBuf {

@@ -54,6 +54,7 @@ pub(super) fn request(
         caution: review.caution,
         expires_at: tx.now + Duration::from_secs(settings.limits.approval_secs),
         outcome: None,
+        job: tx.turn(place.id)?.and_then(|turn| turn.job),
     };
     tx.save_approval(&approval)?;
     if place.at.is_direct() && !owners.contains(&requester.id) {
@@ -160,7 +161,10 @@ fn resume(tx: &Tx<'_>, approval: &Approval, state: CallState) -> Result<()> {
         return tx.save_turn(&turn);
     }
     let input = Input::Decided(Box::new(decided));
-    tx.enqueue(approval.conversation, &Queued { requester: approval.requester.clone(), input })
+    tx.enqueue(
+        approval.conversation,
+        &Queued { requester: approval.requester.clone(), input, job: approval.job.clone() },
+    )
 }
 
 fn close(tx: &Tx<'_>, mut approval: Approval, outcome: Outcome) -> Result<()> {

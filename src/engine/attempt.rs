@@ -134,7 +134,7 @@ impl<'a> Attempt<'a> {
             // Whatever changes the bytes before a message makes its reasoning data void.
             let prefix = stable_hash(&[&format!(
                 "{} {} {} {refused:?}",
-                self.prefix.hash,
+                self.prefix.hash ^ stable_hash(&[&transcript.notes]),
                 transcript.after.0,
                 self.cap()
             )]);

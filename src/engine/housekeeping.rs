@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
-use super::{Engine, approvals, commands};
+use super::{Engine, approvals, commands, jobs};
 use crate::{
     Time,
     store::{RETRY_PAUSE, Result, Tx},
@@ -22,14 +22,14 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
             _ = engine.store.note(|tx| tx.prune_inbox().and_then(|()| tx.prune_outbox())).await;
         }
         let for_store = engine.clone();
-        let next = engine.store.note(move |tx| expire_approvals(&for_store, tx)).await;
+        let next = engine.store.note(move |tx| do_what_is_due(&for_store, tx)).await;
         let pause = next.map_or(RETRY_PAUSE, |next| next.since(Time::now()));
         _ = timeout(pause, engine.deadline_changed.notified()).await;
     }
 }
 
 /// Gives the time to look again.
-fn expire_approvals(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
+fn do_what_is_due(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
     let mut next = tx.now + LONGEST_SLEEP;
     for channel in engine.channels.keys() {
         while let Some(approval) = tx.approvals_due(channel, next, 1)?.pop() {
@@ -38,6 +38,13 @@ fn expire_approvals(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
                 break;
             }
             approvals::expire(tx, approval)?;
+        }
+        while let Some(job) = tx.first_job_due(channel, next)? {
+            if let Some(due) = job.due.filter(|&due| due > tx.now) {
+                next = due;
+                break;
+            }
+            jobs::fire(tx, &engine.settings(), job)?;
         }
     }
     Ok(next)

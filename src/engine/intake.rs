@@ -170,6 +170,12 @@ impl Arrival<'_> {
         (self.message.posted && !self.message.at.is_direct()).then_some(self.message.id)
     }
 
+    /// The sender's time zone.
+    pub fn zone(&self) -> Result<jiff::tz::TimeZone> {
+        let own = self.tx.zone_of(&self.conversation.channel, self.message.sender.id)?;
+        Ok(own.unwrap_or_else(|| self.world.settings.zone.clone()))
+    }
+
     fn within_limits(&self, is_command: bool) -> Result<bool> {
         let (limits, Incoming { sender, text, sent, .. }) = (self.world.settings.limits, self.message);
         if text.len() > limits.message_bytes {
@@ -203,7 +209,7 @@ impl Arrival<'_> {
             let text = one_line(&self.engine.secrets.redact(text), LONGEST_QUOTE);
             _ = writeln!(worded, "[In reply to {}: {text:?}]", one_line(speaker, LONGEST_NAME));
         }
-        let time = message.sent.in_zone(&self.world.settings.zone);
+        let time = message.sent.in_zone(&self.zone()?);
         _ = write!(worded, "[{}] {}: {text}", time.strftime("%a %Y-%m-%d %H:%M %Z"), message.sender.name);
         self.queue(Input::Message {
             message: UserMessage { text: worded, images: Vec::new() },
@@ -221,7 +227,7 @@ impl Arrival<'_> {
             );
         }
         tx.announce(conversation.id, message.sender.id, ActivityKind::Accepted);
-        tx.enqueue(conversation.id, &Queued { requester: message.sender.clone(), input })
+        tx.enqueue(conversation.id, &Queued { requester: message.sender.clone(), input, job: None })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::{
     access::{self, Standing},
-    approvals, gate,
+    approvals, gate, jobs,
     model::Failure,
     proposal::Proposal,
     transcript::Transcript,
@@ -16,10 +16,11 @@ use crate::{
     id::stable_hash,
     settings::{Agent, Settings},
     store::{
-        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Signal, Speech, Turn,
+        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Run, Signal, Speech, Turn,
         TurnId, Tx,
     },
     text::RichText,
+    tool::Always,
 };
 
 /// A step that was begun this often runs apart from others like it.
@@ -85,7 +86,7 @@ pub(super) fn next_step(
                 && !turn.slots().iter().any(|slot| slot.approved);
             close_round(tx, &mut turn)?;
             if waiting || expired {
-                tx.end_turn(id)?;
+                end(tx, &turn, if waiting { Run::Begun } else { Run::Failed })?;
                 continue;
             }
         }
@@ -109,7 +110,9 @@ pub(super) fn next_step(
 /// Makes a turn of the first in line, with the messages of the same person that follow it directly.
 fn begin(tx: &Tx<'_>, id: ConversationId) -> Result<Option<Turn>> {
     let mut next = tx.dequeue(id, |_| true)?;
-    let Some(mut turn) = next.as_ref().map(|first| Turn::new(id, first.requester.clone())) else {
+    let Some(mut turn) =
+        next.as_ref().map(|first| Turn { job: first.job.clone(), ..Turn::new(id, first.requester.clone()) })
+    else {
         return Ok(None);
     };
     while let Some(Queued { input, .. }) = next {
@@ -129,7 +132,8 @@ fn begin(tx: &Tx<'_>, id: ConversationId) -> Result<Option<Turn>> {
                 break;
             }
         }
-        let same_person = |queued: &Queued| queued.requester.id == turn.requester.id;
+        let same_person =
+            |queued: &Queued| queued.requester.id == turn.requester.id && queued.job == turn.job;
         next =
             tx.dequeue(id, |queued| same_person(queued) && matches!(queued.input, Input::Message { .. }))?;
     }
@@ -259,7 +263,7 @@ pub(super) fn record_answer(
 ) -> Result<()> {
     let Some(mut turn) = tx.still(turn)? else { return Ok(()) };
     let (id, reply_to) = (turn.conversation, turn.reply_to);
-    let (speech, proposals) = match answer {
+    let (speech, mut proposals) = match answer {
         Ok(answer) => answer,
         Err(Failure { text, may_pass }) => {
             // Input that was refused for good would have every later message refused with it.
@@ -268,7 +272,7 @@ pub(super) fn record_answer(
             }
             tx.announce(id, turn.requester.id, ActivityKind::Failed(text.as_str().into()));
             tx.post(id, Letter::new(Tone::Failure, text).over_draft().replying_to(reply_to))?;
-            return tx.end_turn(id);
+            return end(tx, &turn, Run::Failed);
         }
     };
     keep_input(tx, &mut turn)?;
@@ -283,7 +287,13 @@ pub(super) fn record_answer(
             Message::Assistant(AssistantMessage { text, exchanges: Vec::new(), opaque }),
             Some(author),
         )?;
-        return tx.end_turn(id);
+        return end(tx, &turn, Run::Done);
+    }
+    if turn.job.is_some() {
+        proposals
+            .iter_mut()
+            .flat_map(|it| &mut it.target)
+            .for_each(|target| target.review.always = Always::Never);
     }
     let place = tx.conversation(id)?;
     let judged = proposals
@@ -320,7 +330,12 @@ pub(super) fn abandon(tx: &Tx<'_>, mut turn: Turn, farewell: Letter) -> Result<(
         tx.append(id, Message::user("[That request was stopped. Do not go on with it unless asked.]"), None)?;
     }
     tx.post(id, farewell.over_draft())?;
-    tx.end_turn(id)
+    end(tx, &turn, Run::Failed)
+}
+
+fn end(tx: &Tx<'_>, turn: &Turn, run: Run) -> Result<()> {
+    jobs::conclude(tx, turn, run)?;
+    tx.end_turn(turn.conversation)
 }
 
 /// Gives up a turn that crashes, and keeps its message out of the history, where it would crash others.

@@ -19,6 +19,7 @@ mod draft;
 pub(crate) mod gate;
 mod housekeeping;
 mod intake;
+pub(crate) mod jobs;
 mod journal;
 mod lanes;
 mod ledger;
@@ -213,6 +214,10 @@ impl Engine {
         let (tell, told) = oneshot::channel();
         _ = self.signals.send(Signal::WhenIdle(tell));
         _ = told.await;
+    }
+
+    fn workspace(&self, conversation: crate::ConversationId) -> Option<PathBuf> {
+        self.workspaces.as_ref().map(|folder| folder.join(conversation.to_string()))
     }
 
     fn settings(&self) -> Arc<Settings> {

@@ -120,7 +120,13 @@ impl World {
     fn build(&self, agent: &Agent, offer: Offer) -> Prefix {
         let mut system = format!(
             "{}{}\n{FRAMING}",
-            agent.instructions.as_deref().unwrap_or(IDENTITY).trim(),
+            agent
+                .instructions
+                .as_ref()
+                .or(self.settings.persona.as_ref())
+                .map(String::as_str)
+                .unwrap_or(IDENTITY)
+                .trim(),
             self.settings.briefing
         );
         let mut tools = Vec::new();

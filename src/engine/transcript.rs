@@ -13,9 +13,12 @@ use crate::{
 
 /// What a message or a call costs on the wire beside its text.
 const OVERHEAD_BYTES: usize = 16;
+const NOTE_BYTES: usize = 2000;
 
 #[derive(Clone, Default)]
 pub(super) struct Transcript {
+    /// The remembered notes whose making is out of view. They change only with `after`, or when one is deleted.
+    pub notes: String,
     /// Stands for everything up to the entry `after`.
     pub summary: Option<String>,
     pub after: EntryId,
@@ -40,7 +43,14 @@ pub(super) struct View<'a> {
 impl Transcript {
     pub fn load(tx: &Tx<'_>, conversation: &Conversation, turn: &Turn) -> Result<Self> {
         let (summary, after) = (conversation.state.summary.clone(), conversation.state.window_after);
-        Ok(Self { summary, after, entries: tx.history(conversation.id, after)?, input: turn.input.clone() })
+        let notes = if after == EntryId::default() { String::new() } else { notes(tx, conversation)? };
+        Ok(Self {
+            notes,
+            summary,
+            after,
+            entries: tx.history(conversation.id, after)?,
+            input: turn.input.clone(),
+        })
     }
 
     pub fn narrow(&mut self, (summary, after): Window) {
@@ -54,11 +64,17 @@ impl Transcript {
 
     pub fn size(&self, cap: usize) -> usize {
         let summary = self.summary.as_ref().map_or(0, |text| text.len().min(cap) + OVERHEAD_BYTES);
-        self.stored_size(cap) + summary + self.input.as_ref().map_or(0, |input| user_size(input, cap))
+        self.notes.len().min(cap)
+            + self.stored_size(cap)
+            + summary
+            + self.input.as_ref().map_or(0, |input| user_size(input, cap))
     }
 
     pub fn messages(&self, view: &View<'_>) -> Vec<Message> {
         let mut messages = Vec::with_capacity(self.entries.len() + 2);
+        if !self.notes.is_empty() {
+            push_user(&mut messages, view, &self.notes, &[]);
+        }
         if let Some(summary) = &self.summary {
             push_user(&mut messages, view, &format!("[Summary of the conversation so far]\n{summary}"), &[]);
         }
@@ -71,6 +87,19 @@ impl Transcript {
         self.input.iter().for_each(|input| push_user(&mut messages, view, &input.text, &input.images));
         messages
     }
+}
+
+/// The newest that fit; the model finds the others with `recall`.
+fn notes(tx: &Tx<'_>, conversation: &Conversation) -> Result<String> {
+    let mut lines = String::new();
+    for note in tx.notes_before(conversation.id, conversation.state.window_after)?.iter().rev() {
+        if lines.len() + note.text.len() > NOTE_BYTES {
+            lines.push_str("\n[and more, which recall finds]");
+            break;
+        }
+        _ = write!(lines, "\n{}: {}", note.id, note.text);
+    }
+    Ok(if lines.is_empty() { lines } else { format!("[Your notes on this chat]{lines}") })
 }
 
 /// Joins user messages that follow each other, since many chat templates refuse two in a row.

@@ -190,7 +190,7 @@ impl Engine {
         agent: Arc<Agent>,
         host: Arc<dyn Host>,
     ) -> ToolContext {
-        let workspace = self.workspaces.as_ref().map(|folder| folder.join(conversation.to_string()));
+        let workspace = self.workspace(conversation);
         let (store, world) = (self.store.clone(), self.world());
         let (settings, skills) = (world.settings.clone(), world.skills.clone());
         ToolContext {

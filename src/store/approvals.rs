@@ -23,6 +23,9 @@ pub(crate) struct Approval {
     pub caution: Option<String>,
     pub expires_at: Time,
     pub outcome: Option<Outcome>,
+    /// The job whose turn asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Code>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,6 +38,16 @@ pub(crate) struct ConversationState {
     pub skill_variables: BTreeSet<String>,
     /// The pictures in view that a model would not take.
     pub refused_images: Option<(ModelRef, Vec<u64>)>,
+    /// The history can be searched up to this entry.
+    pub indexed_to: EntryId,
+}
+
+impl ConversationState {
+    /// The same choices, with nothing in view up to `window_after`.
+    pub fn afresh(&self, window_after: EntryId) -> Self {
+        let Self { model, agent, told_no_tools, indexed_to, .. } = self.clone();
+        Self { model, agent, told_no_tools, indexed_to, window_after, ..Self::default() }
+    }
 }
 
 #[derive(Deserialize)]

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Tx, tx::Json};
 use crate::{ConversationId, history::Message, provider::ModelRef};
 
+/// Indexing a batch costs little more than indexing one entry, and a search first indexes what is left.
+const INDEX_EVERY: u32 = 128;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct EntryId(pub i64);
 
@@ -31,7 +34,8 @@ impl Tx<'_> {
         author: Option<Author>,
     ) -> Result<()> {
         let sql = "INSERT INTO history (conversation, at, body) VALUES (?1, ?2, ?3)";
-        self.run(sql, (conversation, self.now, Json(Entry { message, author }))).map(drop)
+        self.run(sql, (conversation, self.now, Json(Entry { message, author })))?;
+        if fastrand::u32(..INDEX_EVERY) == 0 { self.index_history(conversation) } else { Ok(()) }
     }
 
     pub fn history(&self, conversation: ConversationId, after: EntryId) -> Result<Vec<(EntryId, Entry)>> {

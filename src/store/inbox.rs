@@ -9,6 +9,7 @@ use crate::{
     ConversationId, MessageId, Time, UserId,
     channel::{Person, Quote},
     history::UserMessage,
+    id::Code,
 };
 
 /// Longer than any platform keeps offering a message.
@@ -20,6 +21,9 @@ const TALK_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) struct Queued {
     pub requester: Person,
     pub input: Input,
+    /// The job that this comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Code>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +53,10 @@ impl Tx<'_> {
     pub fn queued_by(&self, conversation: ConversationId, person: UserId) -> Result<u32> {
         let sql = "SELECT COUNT(*) FROM inbox WHERE conversation = ?1 AND person = ?2";
         Ok(self.value(sql, (conversation, person))?.unwrap_or(0))
+    }
+
+    pub fn queued(&self, conversation: ConversationId) -> Result<Vec<Queued>> {
+        self.bodies("SELECT body FROM inbox WHERE conversation = ?1 ORDER BY seq", [conversation])
     }
 
     pub fn has_queued(&self, conversation: ConversationId) -> Result<bool> {

@@ -8,6 +8,8 @@ mod audit;
 mod conversations;
 mod history;
 mod inbox;
+mod jobs;
+mod memory;
 mod outbox;
 mod people;
 mod schema;
@@ -27,12 +29,12 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use self::sqlite::Sqlite;
 pub(crate) use self::{
-    approvals::*, audit::*, conversations::*, history::*, inbox::*, outbox::*, people::*, turns::*, tx::Tx,
-    usage::*,
+    approvals::*, audit::*, conversations::*, history::*, inbox::*, jobs::*, outbox::*, people::*, turns::*,
+    tx::Tx, usage::*,
 };
 use crate::{ConversationId, host::Activity};
 
-/// Keeps one commit from delaying the first of its jobs for long.
+/// Keeps one commit from delaying the first of its errands for long.
 const LARGEST_GROUP: usize = 256;
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -80,17 +82,17 @@ enum Durability {
     Synced,
 }
 
-/// Hands a job's value to its caller once the fate of the commit is known.
+/// Hands an errand's value to its caller once the fate of the commit is known.
 type Report = Box<dyn FnOnce(Result<()>) + Send>;
 
 /// Gets the transaction, or the reason why there is none.
-type Run = Box<dyn FnOnce(Result<&Tx<'_>>) -> (Result<()>, Report) + Send>;
+type Work = Box<dyn FnOnce(Result<&Tx<'_>>) -> (Result<()>, Report) + Send>;
 
 type Repeatable<T> = dyn Fn(&Tx<'_>) -> Result<T> + Send + Sync;
 
-struct Job {
+struct Errand {
     durability: Durability,
-    run: Run,
+    run: Work,
 }
 
 /// For tests: asked after each commit whether the store should go silent, as if the process had died there.
@@ -98,7 +100,7 @@ pub(crate) type Fuse = Box<dyn FnMut() -> bool + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    jobs: mpsc::Sender<Job>,
+    errands: mpsc::Sender<Errand>,
 }
 
 impl Store {
@@ -109,7 +111,7 @@ impl Store {
         mut fuse: Option<Fuse>,
     ) -> Result<Self> {
         let database = Sqlite::open(path)?;
-        let (jobs, queue) = mpsc::channel::<Job>();
+        let (errands, queue) = mpsc::channel::<Errand>();
         let serve = move || {
             for first in &queue {
                 let group = std::iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP).collect();
@@ -123,7 +125,7 @@ impl Store {
         };
         let thread = std::thread::Builder::new().name("store".into()).spawn(serve);
         thread.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        Ok(Self { jobs })
+        Ok(Self { errands })
     }
 
     /// Writes a consistent copy of the database at `from`, which may be in use.
@@ -198,27 +200,27 @@ impl Store {
             let ran = value.as_ref().map(|_| ()).map_err(Clone::clone);
             (ran, Box::new(move |committed: Result<()>| _ = reply.send(committed.and(value))) as Report)
         };
-        _ = self.jobs.send(Job { durability, run: Box::new(run) });
+        _ = self.errands.send(Errand { durability, run: Box::new(run) });
         async { outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("it has closed".into()))) }
     }
 }
 
-/// Runs a group of jobs in one transaction. A job that fails is undone alone, unless the disk failed it.
-fn commit(database: &Sqlite, group: Vec<Job>) -> (Vec<Signal>, Vec<(Report, Result<()>)>) {
-    let durability = group.iter().map(|job| job.durability).max().unwrap_or(Durability::Read);
+/// Runs a group of errands in one transaction. An errand that fails is undone alone, unless the disk failed it.
+fn commit(database: &Sqlite, group: Vec<Errand>) -> (Vec<Signal>, Vec<(Report, Result<()>)>) {
+    let durability = group.iter().map(|errand| errand.durability).max().unwrap_or(Durability::Read);
     let mut health = database.begin(durability);
     let (mut due, mut reports) = (Vec::new(), Vec::new());
-    for job in group {
-        health = health.and_then(|()| database.control("SAVEPOINT job"));
+    for errand in group {
+        health = health.and_then(|()| database.control("SAVEPOINT errand"));
         let tx = Tx::new(database);
-        let (ran, report) = (job.run)(health.clone().map(|()| &tx));
+        let (ran, report) = (errand.run)(health.clone().map(|()| &tx));
         reports.push(report);
         match ran {
             Ok(()) => due.extend(tx.into_signals()),
             Err(error @ StoreError::Unavailable(_)) => health = Err(error),
-            Err(_) => health = health.and_then(|()| database.control("ROLLBACK TO job")),
+            Err(_) => health = health.and_then(|()| database.control("ROLLBACK TO errand")),
         }
-        health = health.and_then(|()| database.control("RELEASE job"));
+        health = health.and_then(|()| database.control("RELEASE errand"));
     }
     health = health.and_then(|()| database.control("COMMIT"));
     if let Err(error) = &health {

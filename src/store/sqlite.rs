@@ -7,6 +7,20 @@ use serde_json::Value;
 
 use super::{Durability, Result, StoreError, schema};
 
+pub(super) const DIALECT: schema::Dialect = schema::Dialect {
+    tokens: [
+        ("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+        ("{clustered}", "WITHOUT ROWID"),
+        (
+            "{history_words}",
+            "CREATE VIRTUAL TABLE history_words USING fts5
+             (words, content = '', contentless_delete = 1, detail = none, tokenize = \"ascii tokenchars '-:'\")",
+        ),
+    ],
+    index_words: "INSERT INTO history_words (rowid, words) VALUES (?1, ?2)",
+    find_words: "SELECT rowid FROM history_words WHERE history_words MATCH ?1 ORDER BY rowid DESC LIMIT ?2",
+};
+
 pub(super) struct Sqlite {
     connection: Connection,
     syncing: Cell<bool>,
@@ -31,7 +45,7 @@ impl Sqlite {
         let current = schema::pending(database.format()?)?.is_empty();
         database.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
-             PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608;",
+             PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = ON;",
         )?;
         if !current {
             database.migrate()?;
@@ -48,8 +62,7 @@ impl Sqlite {
         self.control("BEGIN IMMEDIATE")?;
         // Asked again under the lock, since another process may have just done it.
         for migration in schema::pending(self.format()?)? {
-            let sql = migration.replace("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT");
-            self.connection.execute_batch(&sql.replace("{clustered}", "WITHOUT ROWID"))?;
+            self.connection.execute_batch(&DIALECT.translate(migration))?;
         }
         self.connection.execute_batch(&format!("PRAGMA user_version = {}; COMMIT", schema::FORMAT))?;
         Ok(())

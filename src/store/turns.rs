@@ -30,6 +30,9 @@ pub(crate) struct Turn {
     pub rounds: Vec<u64>,
     /// The calls in hand. They join the history once each has a result.
     pub round: Option<Round>,
+    /// The job that began it. Nobody may be watching, so no grant counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Code>,
 }
 
 impl Turn {
@@ -44,6 +47,7 @@ impl Turn {
             attempts: 0,
             rounds: Vec::new(),
             round: None,
+            job: None,
         }
     }
 

@@ -31,6 +31,10 @@ impl<'a> Tx<'a> {
         self.signal(Signal::Happened(Activity { conversation, requester, kind }));
     }
 
+    pub(super) fn dialect(&self) -> &'static super::schema::Dialect {
+        &super::sqlite::DIALECT
+    }
+
     pub(super) fn into_signals(self) -> Vec<Signal> {
         self.signals.into_inner()
     }

@@ -1,5 +1,9 @@
 //! The tools that come with Portunus.
 
 mod bash;
+mod jobs;
+mod memory;
 
 pub use bash::Bash;
+pub use jobs::jobs;
+pub use memory::memory;

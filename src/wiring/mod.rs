@@ -32,6 +32,7 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
         home.path().join("cache"),
         &config.skills.sources,
     ));
+    builder.tools.extend([crate::tools::memory(), crate::tools::jobs()].concat());
     plugin_problems(loaded)
         .iter()
         .for_each(|(id, problem)| tracing::error!("the plugin {id} is skipped: {problem}"));
@@ -116,7 +117,10 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
     let provider = |name: &str| {
         provider(loaded, name).unwrap_or_else(|problem| Arc::new(Unusable(format!("{problem:#}"))))
     };
+    let (persona, briefing) = loaded.home.persona()?;
     let mut settings = Settings {
+        persona,
+        briefing: briefing.map(|text| format!("\n\n{text}")).unwrap_or_default(),
         providers: names.map(|name| (name.into(), provider(name))).collect(),
         access: channel_configs(loaded).into_iter().map(|(name, channel)| (name, channel.access())).collect(),
         agents: config.agents.into_iter().map(|(name, agent)| (name, Arc::new(agent))).collect(),

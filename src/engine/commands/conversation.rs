@@ -5,7 +5,7 @@ use crate::{
     engine::{approvals, intake::Arrival, journal},
     history::Message,
     provider::ModelRef,
-    store::{ConversationState, Letter, Result, Signal, Turn},
+    store::{Letter, Result, Signal, Turn},
     text::{RichText, suggestion},
 };
 
@@ -48,23 +48,24 @@ fn withdraw_requests(arrival: &Arrival<'_>) -> Result<bool> {
 
 pub(super) fn new(arrival: &Arrival<'_>, _: &str) -> Result<()> {
     let (tx, id) = (arrival.tx, arrival.conversation.id);
-    let fresh = "This is a new conversation.";
+    if tx.turn(id)?.is_some_and(|turn| !may_stop(arrival, &turn)) {
+        return arrival.refuse(NOT_YOURS);
+    }
+    end_everything(arrival, "This is a new conversation.")?;
+    let window_after = tx.last_entry(id)?.unwrap_or_default();
+    tx.change_state(id, |state| *state = state.afresh(window_after))
+}
+
+/// Ends the turn in progress and all that the sender has waiting.
+pub(super) fn end_everything(arrival: &Arrival<'_>, answer: &str) -> Result<()> {
+    let (tx, id) = (arrival.tx, arrival.conversation.id);
     match tx.turn(id)? {
-        Some(turn) if may_stop(arrival, &turn) => {
-            journal::abandon(tx, turn, Letter::new(Tone::Answer, fresh))?
-        }
-        Some(_) => return arrival.refuse(NOT_YOURS),
-        None => arrival.answer(fresh)?,
+        Some(turn) => journal::abandon(tx, turn, Letter::new(Tone::Answer, answer))?,
+        None => arrival.answer(answer)?,
     }
     tx.unqueue(id, arrival.message.sender.id)?;
     tx.take_talk(id)?;
-    withdraw_requests(arrival)?;
-    let window_after = tx.last_entry(id)?.unwrap_or_default();
-    tx.change_state(id, |state| {
-        let ConversationState { model, agent, told_no_tools, .. } = std::mem::take(state);
-        *state =
-            ConversationState { model, agent, told_no_tools, window_after, ..ConversationState::default() };
-    })
+    withdraw_requests(arrival).map(drop)
 }
 
 pub(super) fn model(arrival: &Arrival<'_>, input: &str) -> Result<()> {

@@ -2,7 +2,9 @@
 
 mod conversation;
 mod custom;
+mod jobs;
 mod listings;
+mod memory;
 mod people;
 mod requests;
 mod status;
@@ -55,6 +57,14 @@ const COMMANDS: &[Command] = &[
     anyone("tools", "[WORD]", "List the tools, and which of them ask first", listings::tools),
     anyone("model", "[PROVIDER/MODEL]", "Show or switch the model of this chat", conversation::model),
     anyone("agent", "[NAME]", "Show or switch the agent of this chat", conversation::agent),
+    anyone(
+        "memory",
+        "[forget NUMBER | erase]",
+        "Show or delete what I remember of this chat",
+        memory::memory,
+    ),
+    anyone("jobs", "[cancel ID]", "List or cancel reminders and scheduled prompts", jobs::jobs),
+    anyone("timezone", "[ZONE]", "Show or set your time zone", jobs::timezone),
     anyone("status", "", "Show how the bot is doing", status::status),
     anyone("usage", "", "Show the tokens used in the last week", status::usage),
     anyone("approvals", "[revoke ID]", "List waiting requests and standing grants", requests::list),

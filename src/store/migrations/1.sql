@@ -126,3 +126,31 @@ CREATE TABLE links (
     at BIGINT NOT NULL,
     PRIMARY KEY (conversation, url)
 ) {clustered};
+
+-- What the model was asked to remember.
+CREATE TABLE notes (
+    id {id},
+    conversation BIGINT NOT NULL,
+    after_entry BIGINT NOT NULL, -- the last entry of the history when it was made
+    text TEXT NOT NULL
+);
+CREATE INDEX notes_by_conversation ON notes (conversation, id);
+
+-- The words of the history, for searching. It can be made again from that.
+{history_words};
+
+CREATE TABLE jobs (
+    code TEXT PRIMARY KEY,
+    conversation BIGINT NOT NULL,
+    due_at BIGINT, -- null once it has run for the last time
+    body TEXT NOT NULL
+);
+CREATE INDEX jobs_due ON jobs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+
+CREATE TABLE time_zones (
+    channel TEXT NOT NULL,
+    person BIGINT NOT NULL,
+    zone TEXT NOT NULL,
+    PRIMARY KEY (channel, person)
+) {clustered};

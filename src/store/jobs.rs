@@ -1,0 +1,76 @@
+//! Reminders and scheduled prompts, and the time zones that people have chosen.
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{Result, Signal, Tx, tx::Json};
+use crate::{ConversationId, Time, UserId, channel::Person, id::Code, schedule::Schedule};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub code: Code,
+    pub conversation: ConversationId,
+    pub creator: Person,
+    pub text: String,
+    /// Whether the text goes to the model, rather than to the chat as it is.
+    pub is_prompt: bool,
+    pub schedule: Schedule,
+    /// None once it has run for the last time.
+    pub due: Option<Time>,
+    pub last_run: Option<(Time, Run)>,
+}
+
+/// What became of a due time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Run {
+    Begun,
+    Done,
+    Failed,
+    Missed,
+}
+
+impl Tx<'_> {
+    pub fn save_job(&self, job: &Job) -> Result<()> {
+        self.signal(Signal::Deadline);
+        let sql = "INSERT INTO jobs (code, conversation, due_at, body) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (code) DO UPDATE SET due_at = excluded.due_at, body = excluded.body";
+        self.run(sql, (&job.code, job.conversation, job.due, Json(job))).map(drop)
+    }
+
+    pub fn job(&self, conversation: ConversationId, code: &Code) -> Result<Option<Job>> {
+        Ok(self
+            .bodies("SELECT body FROM jobs WHERE conversation = ?1 AND code = ?2", (conversation, code))?
+            .pop())
+    }
+
+    /// Soonest first, then the finished ones, latest first.
+    pub fn jobs(&self, conversation: ConversationId) -> Result<Vec<Job>> {
+        let mut jobs: Vec<Job> =
+            self.bodies("SELECT body FROM jobs WHERE conversation = ?1", [conversation])?;
+        jobs.sort_by_key(|job| (job.due.is_none(), job.due, job.last_run.map(|(at, _)| -at.0)));
+        Ok(jobs)
+    }
+
+    /// The job of a channel that is due first, if that is by `time`.
+    pub fn first_job_due(&self, channel: &str, time: Time) -> Result<Option<Job>> {
+        let sql = "SELECT j.body FROM jobs j CROSS JOIN conversations c
+                   WHERE j.due_at <= ?2 AND c.id = j.conversation AND c.channel = ?1 ORDER BY j.due_at LIMIT 1";
+        Ok(self.bodies(sql, (channel, time))?.pop())
+    }
+
+    pub fn remove_job(&self, code: &Code) -> Result<()> {
+        self.run("DELETE FROM jobs WHERE code = ?1", [code]).map(drop)
+    }
+
+    pub fn zone_of(&self, channel: &str, person: UserId) -> Result<Option<TimeZone>> {
+        let sql = "SELECT zone FROM time_zones WHERE channel = ?1 AND person = ?2";
+        Ok(self.value::<String>(sql, (channel, person))?.and_then(|name| TimeZone::get(&name).ok()))
+    }
+
+    pub fn set_zone(&self, channel: &str, person: UserId, zone: Option<&str>) -> Result<()> {
+        self.run("DELETE FROM time_zones WHERE channel = ?1 AND person = ?2", (channel, person))?;
+        let sql = "INSERT INTO time_zones (channel, person, zone) VALUES (?1, ?2, ?3)";
+        zone.map_or(Ok(0), |zone| self.run(sql, (channel, person, zone))).map(drop)
+    }
+}

@@ -1,0 +1,115 @@
+//! Notes, the search over past messages, and erasing all of a conversation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::{Entry, EntryId, Result, Tx, tx::Json};
+use crate::{ConversationId, Time, history::Message, search};
+
+const INDEXED_AT_ONCE: u32 = 256;
+const MOST_QUERY_TERMS: usize = 24;
+/// How many of the newest messages with a word are weighed. It bounds a search, however long the history.
+const MATCHES_PER_TERM: usize = 200;
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Note {
+    pub id: i64,
+    pub text: String,
+}
+
+/// Each term carries its conversation, so no search can match, or be slowed by, another's messages.
+fn scoped_terms(conversation: ConversationId, text: &str) -> BTreeSet<String> {
+    search::terms(text)
+        .filter(|term| term.len() <= 100)
+        .map(|term| format!("{conversation}:{term}"))
+        .collect()
+}
+
+impl Tx<'_> {
+    pub fn add_note(&self, conversation: ConversationId, text: &str) -> Result<i64> {
+        let sql = "INSERT INTO notes (conversation, after_entry, text) VALUES (?1, ?2, ?3) RETURNING id";
+        Ok(self
+            .value(sql, (conversation, self.last_entry(conversation)?.unwrap_or_default(), text))?
+            .unwrap_or(0))
+    }
+
+    pub fn notes(&self, conversation: ConversationId) -> Result<Vec<Note>> {
+        self.notes_before(conversation, EntryId(i64::MAX))
+    }
+
+    /// The notes whose making is no longer in view of a model that sees the history after `entry`.
+    pub fn notes_before(&self, conversation: ConversationId, entry: EntryId) -> Result<Vec<Note>> {
+        let sql = "SELECT id, text FROM notes WHERE conversation = ?1 AND after_entry < ?2 ORDER BY id";
+        self.rows(sql, (conversation, entry))
+    }
+
+    pub fn remove_note(&self, conversation: ConversationId, id: i64) -> Result<bool> {
+        Ok(self.run("DELETE FROM notes WHERE conversation = ?1 AND id = ?2", (conversation, id))? > 0)
+    }
+
+    /// Brings the index up to date with a conversation's history.
+    pub(super) fn index_history(&self, conversation: ConversationId) -> Result<()> {
+        let mut indexed_to = self.conversation(conversation)?.state.indexed_to;
+        let sql = "SELECT id, body FROM history WHERE conversation = ?1 AND id > ?2 ORDER BY id LIMIT ?3";
+        loop {
+            let entries: Vec<(EntryId, Json<Entry>)> =
+                self.rows(sql, (conversation, indexed_to, INDEXED_AT_ONCE))?;
+            let Some((last, _)) = entries.last() else { return Ok(()) };
+            for (id, Json(entry)) in &entries {
+                let terms = Vec::from_iter(scoped_terms(conversation, entry.message.text()));
+                self.run(self.dialect().index_words, (id, terms.join(" ")))?;
+            }
+            indexed_to = *last;
+            self.change_state(conversation, |state| state.indexed_to = indexed_to)?;
+        }
+    }
+
+    /// The messages that match best; among equals, the newest.
+    pub fn search_history(
+        &self,
+        conversation: ConversationId,
+        query: &str,
+        most: usize,
+    ) -> Result<Vec<(Time, Message)>> {
+        self.index_history(conversation)?;
+        let terms = Vec::from_iter(scoped_terms(conversation, query).into_iter().take(MOST_QUERY_TERMS));
+        // Asked for together too, since each of the words may be common and their meeting old.
+        let stems = terms.iter().filter(|term| search::is_stem(term)).map(|term| format!("\"{term}\""));
+        let together = stems.collect::<Vec<_>>().join(" ");
+        let asked = terms.iter().map(|term| (format!("\"{term}\""), 1.0)).chain([(together, 100.0)]);
+        let mut scores = BTreeMap::<i64, f64>::new();
+        for (words, weight) in asked.filter(|(words, _)| !words.is_empty()) {
+            let found: Vec<i64> = self.column(self.dialect().find_words, (words, MATCHES_PER_TERM))?;
+            let rarity = (2.0 * MATCHES_PER_TERM as f64 / found.len() as f64).ln();
+            found.into_iter().for_each(|id| *scores.entry(id).or_default() += weight * rarity);
+        }
+        let mut ranked = Vec::from_iter(scores.into_iter().rev());
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut messages = Vec::new();
+        for (id, _) in ranked.into_iter().take(most) {
+            let row = self.row::<(Time, Json<Entry>)>("SELECT at, body FROM history WHERE id = ?1", [id])?;
+            messages.extend(row.map(|(at, Json(entry))| (at, entry.message)));
+        }
+        Ok(messages)
+    }
+
+    /// Removes all that a conversation has stored, except its letters still to send and the audit log.
+    pub fn erase(&self, conversation: ConversationId) -> Result<()> {
+        self.run(
+            "DELETE FROM history_words WHERE rowid IN (SELECT id FROM history WHERE conversation = ?1)",
+            [conversation],
+        )?;
+        self.run(
+            "DELETE FROM cards WHERE approval IN (SELECT code FROM approvals WHERE conversation = ?1)
+                  AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox.conversation = cards.conversation)",
+            [conversation],
+        )?;
+        for table in
+            ["history", "notes", "jobs", "links", "grants", "approvals", "talk", "inbox", "undelivered"]
+        {
+            self.run(&format!("DELETE FROM {table} WHERE conversation = ?1"), [conversation])?;
+        }
+        self.change_state(conversation, |state| *state = state.afresh(EntryId::default()))
+    }
+}
