@@ -11,7 +11,7 @@ use crate::{
     host::{Activity, Call, Ruling},
     provider::{BadModelRef, Provider},
     settings::Settings,
-    store::{Fuse, Signal, Store},
+    store::{Fuse, Location, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
 };
@@ -42,6 +42,7 @@ pub struct Builder {
     channels: BTreeMap<String, Link>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     data: Option<PathBuf>,
+    pub(crate) store: Option<Location>,
     #[cfg(feature = "mcp")]
     pub(crate) servers: Vec<(String, Result<crate::mcp::ServerConfig, String>)>,
     pub(crate) fuse: Option<Fuse>,
@@ -108,6 +109,12 @@ impl Builder {
         Self { data: Some(folder.into()), ..self }
     }
 
+    /// Keeps the store in PostgreSQL. Bots that share a database are replicas of one another.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(self, url: &str) -> Self {
+        Self { store: Some(Location::Postgres(url.into())), ..self }
+    }
+
     /// Keeps a credential out of history, prompts and chats.
     pub fn secret(self, secret: &str) -> Self {
         self.secrets.add(secret);
@@ -123,7 +130,8 @@ impl Builder {
                 .map_err(|error| StoreError::Unavailable(format!("{}: {error}", folder.display())))?;
         }
         let (signals, signals_due) = mpsc::unbounded_channel();
-        let store = Store::open(within_data(DATABASE).as_deref(), signals.clone(), self.fuse)?;
+        let location = self.store.or(within_data(DATABASE).map(Location::File)).unwrap_or(Location::Memory);
+        let store = Store::open(location, signals.clone(), self.fuse)?;
         let toolbox = Toolbox::default();
         #[cfg(feature = "mcp")]
         let servers = crate::mcp::Servers::new(self.servers, &toolbox, &self.secrets, self.data.as_deref());

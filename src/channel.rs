@@ -38,6 +38,9 @@ pub trait Inbox: Send + Sync {
     /// Tell the platform that an event arrived only after it gave `Ok`; a repeat does no harm.
     fn receive(&self, event: Event) -> BoxFuture<'static, Result<Receipt, NotStored>>;
 
+    /// Which of the [`Profile::shares`] this call of `listen` is for, from 0.
+    fn share(&self) -> u32;
+
     /// Reports that the connection works. See [`Profile::stall_after`].
     fn alive(&self);
 
@@ -102,6 +105,9 @@ pub struct Profile {
     pub joins_threads: bool,
     /// Whether this is the operator's console, whose owners see and decide the requests of every channel.
     pub oversees: bool,
+    /// How many connections the platform's events are divided among. `listen` is called for each, on only one
+    /// replica at a time. With 0, every replica listens.
+    pub shares: u32,
     /// `listen` is started anew when it has not called [`Inbox::alive`] for this long.
     pub stall_after: Option<Duration>,
 }
@@ -117,6 +123,7 @@ impl Default for Profile {
             drops_repeats: false,
             joins_threads: false,
             oversees: false,
+            shares: 0,
             stall_after: None,
         }
     }

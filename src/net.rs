@@ -14,7 +14,7 @@ pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
 
 /// Trusts the public roots and the system's, so that both a bare container and a company's own CA work.
 /// Reading the system's takes milliseconds and memory, which a plain-HTTP address is spared.
-fn tls(url: &Url) -> ClientConfig {
+pub(crate) fn tls(needed: bool) -> ClientConfig {
     static TRUSTING: OnceLock<ClientConfig> = OnceLock::new();
     let config = |roots: RootCertStore| {
         let builder = ClientConfig::builder_with_provider(crypto().into());
@@ -22,7 +22,7 @@ fn tls(url: &Url) -> ClientConfig {
             builder.with_safe_default_protocol_versions().expect("ring supports the default versions");
         builder.with_root_certificates(roots).with_no_client_auth()
     };
-    if url.scheme() == "http" {
+    if !needed {
         return config(RootCertStore::empty());
     }
     let trusting = TRUSTING.get_or_init(|| {
@@ -40,7 +40,7 @@ macro_rules! client_builder {
         $(#[$attribute])*
         pub(crate) fn $name(url: &Url) -> $reqwest::ClientBuilder {
             let builder = $reqwest::Client::builder()
-                .use_preconfigured_tls(tls(url))
+                .use_preconfigured_tls(tls(url.scheme() != "http"))
                 .redirect($reqwest::redirect::Policy::none())
                 .user_agent(concat!("portunus/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(CONNECT_DEADLINE);

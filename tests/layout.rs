@@ -40,7 +40,7 @@ fn one_module_names_the_adapters() {
     );
     never_names("src", &["src/mcp"], &["rmcp"]);
     never_names("src", &["src/store/sqlite.rs"], &["rusqlite"]);
-    never_names("src/engine", &[], &["mcp", "config", "wiring", "cli", "reqwest"]);
+    never_names("src/engine", &[], &["mcp", "config", "wiring", "cli", "reqwest", "postgres"]);
 }
 
 #[test]

@@ -11,14 +11,17 @@ use crate::{
     config::Loaded,
     engine::usage_report,
     files::{create_private_dir, private_file},
-    store::{AuditRecord, Store},
+    store::{AuditRecord, Location, Store},
     wiring::offline_settings,
 };
 
 /// A home that has never been used reads as empty, and is left without a database.
 pub(super) fn open(loaded: &Loaded) -> Result<Store> {
-    let file = Some(loaded.home.database()).filter(|file| file.exists());
-    Ok(Store::open(file.as_deref(), tokio::sync::mpsc::unbounded_channel().0, None)?)
+    let location = match loaded.store() {
+        Location::File(file) if !file.exists() => Location::Memory,
+        location => location,
+    };
+    Ok(Store::open(location, tokio::sync::mpsc::unbounded_channel().0, None)?)
 }
 
 pub(super) async fn audit(loaded: &Loaded, limit: u32, format: Format) -> Result<()> {
@@ -68,6 +71,7 @@ pub(super) async fn usage(loaded: &Loaded, days: u16, format: Format) -> Result<
 }
 
 pub(super) fn backup(loaded: &Loaded, file: Option<PathBuf>) -> Result<()> {
+    ensure!(loaded.config.store.url.is_none(), "the store is in PostgreSQL; back it up with pg_dump");
     let database = loaded.home.database();
     ensure!(database.exists(), "there is no database at {} yet", database.display());
     let dated = jiff::ZonedDateTime::now().strftime("portunus-%Y%m%d-%H%M%S.db").to_string();
@@ -85,5 +89,20 @@ pub(super) fn backup(loaded: &Loaded, file: Option<PathBuf>) -> Result<()> {
     Store::back_up(&database, &file).inspect_err(|_| _ = std::fs::remove_file(&file))?;
     copy.sync_all()?;
     println!("{}", file.display());
+    Ok(())
+}
+#[cfg(feature = "postgres")]
+pub(super) fn copy_store(loaded: &Loaded) -> Result<()> {
+    let (Location::Postgres(url), file) = (loaded.store(), loaded.home.database()) else {
+        anyhow::bail!("first name the PostgreSQL database in portunus.toml: store.url = \"postgres://...\"");
+    };
+    ensure!(file.exists(), "there is no SQLite database at {}", file.display());
+    let _lock =
+        loaded.home.lock("start")?.context("stop the bot first, so that nothing is written meanwhile")?;
+    // The driver brings its own runtime, which cannot start inside ours.
+    let copying = std::thread::spawn(move || crate::store::copy(&file, &url));
+    let copied = copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    println!("{}", table(copied.into_iter().map(|(name, rows)| vec![name, rows.to_string()]), ""));
+    println!("Every row was copied and read back the same. The SQLite file is unchanged.");
     Ok(())
 }

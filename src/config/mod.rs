@@ -17,6 +17,7 @@ use crate::{
     plugin::{Plugin, Registry, Table},
     provider::ModelRef,
     settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules},
+    store::Location,
     text::suggestion,
     vars::Vars,
 };
@@ -41,6 +42,13 @@ pub(crate) struct Config {
     pub tools: ToolRules,
     pub limits: Limits,
     pub budget: Budget,
+    pub store: StoreConfig,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct StoreConfig {
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -160,6 +168,14 @@ impl Loaded {
         Ok(Self { home, vars, secrets, config, plugins, bundles, stamp })
     }
 
+    pub fn store(&self) -> Location {
+        #[cfg(feature = "postgres")]
+        if let Some(url) = &self.config.store.url {
+            return Location::Postgres(url.trim().into());
+        }
+        Location::File(self.home.database())
+    }
+
     pub fn active_plugins(&self) -> impl Iterator<Item = &Plugin> {
         self.plugins.active(&self.config.plugins.enabled)
     }
@@ -177,6 +193,19 @@ impl Config {
         let mut config: Self = typed(tree, "", &[])?;
         let mut named = std::collections::HashSet::new();
         config.plugins.enabled.retain(|id| named.insert(id.clone()));
+        if let Some(url) = &config.store.url {
+            anyhow::ensure!(cfg!(feature = "postgres"), "`store.url`: this build lacks the feature postgres");
+            anyhow::ensure!(
+                url.trim().starts_with("postgres"),
+                "`store.url` starts with postgres://; leave it out for SQLite"
+            );
+            url::Url::parse(url)
+                .ok()
+                .as_ref()
+                .and_then(url::Url::password)
+                .into_iter()
+                .for_each(|password| secrets.add(password));
+        }
         config.check_names()?;
         config.check_tables(plugins)?;
         Ok(config)

@@ -32,7 +32,7 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
 fn do_what_is_due(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
     let mut next = tx.now + LONGEST_SLEEP;
     for channel in engine.channels.keys() {
-        while let Some(approval) = tx.approvals_due(channel, next, 1)?.pop() {
+        while let Some(approval) = tx.first_approval_due(channel, next)? {
             if approval.expires_at > tx.now {
                 next = approval.expires_at;
                 break;

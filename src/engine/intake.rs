@@ -103,7 +103,6 @@ fn receive_message(
     if arrival.within_limits(command.is_some())? {
         match command {
             Some(typed) => commands::run(&arrival, &typed)?,
-            None if engine.questions.answer(arrival.conversation.id, message.sender.id, &message.text) => {}
             None => arrival.enqueue(&message.text)?,
         }
     }
@@ -231,8 +230,11 @@ impl Arrival<'_> {
     }
 }
 
-/// What [`Arrival::enqueue`] was given in a DM, without the time and the speaker. None for the runtime's notes.
-pub(super) fn own_words(worded: &str) -> Option<&str> {
+/// What [`Arrival::enqueue`] was given, without what it added. None for the runtime's notes.
+pub(super) fn own_words(mut worded: &str) -> Option<&str> {
+    while worded.starts_with("[Overheard from ") || worded.starts_with("[In reply to ") {
+        worded = worded.split_once('\n')?.1;
+    }
     let (stamp, said) = worded.strip_prefix('[')?.split_once("] ")?;
     stamp
         .split(' ')

@@ -5,7 +5,7 @@ use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sy
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{SemaphorePermit, mpsc, watch},
     task::JoinSet,
 };
 use tracing::Instrument;
@@ -13,11 +13,11 @@ use tracing::Instrument;
 use super::{
     Engine, courier,
     draft::{Drafter, Progress},
-    journal, turn,
+    journal, replicas, turn,
 };
 use crate::{
     ConversationId,
-    store::{RETRY_PAUSE, Signal, StoreError, TurnId},
+    store::{RETRY_PAUSE, Signal, StoreError, Terms, TurnId},
 };
 
 pub(super) struct Lane {
@@ -29,22 +29,32 @@ pub(super) struct Lane {
 }
 
 #[derive(Default)]
-struct Duties {
-    work_due: bool,
+pub(super) struct Duties {
+    pub work_due: bool,
     working: bool,
-    mail_due: bool,
+    pub mail_due: bool,
     stopped: Option<TurnId>,
 }
 
 impl Duties {
-    fn none(&self) -> bool {
+    pub fn none(&self) -> bool {
         !(self.work_due || self.working || self.mail_due)
     }
 }
 
 impl Lane {
-    async fn until(&self, holds: impl Fn(&Duties) -> bool) {
+    pub async fn until(&self, holds: impl Fn(&Duties) -> bool) {
         _ = self.duties.subscribe().wait_for(holds).await;
+    }
+
+    pub fn news(&self) -> watch::Receiver<Duties> {
+        self.duties.subscribe()
+    }
+
+    /// Forgets what is due, or takes everything to be.
+    pub fn set_due(&self, due: bool) {
+        self.duties
+            .send_modify(|duties| (duties.work_due, duties.working, duties.mail_due) = (due, false, due));
     }
 
     pub async fn stopped(&self, turn: TurnId) {
@@ -52,8 +62,12 @@ impl Lane {
     }
 }
 
-pub(super) async fn run(engine: &Arc<Engine>, mut signals: mpsc::UnboundedReceiver<Signal>) -> Infallible {
-    let mut lanes = Lanes { engine, busy: HashMap::new(), tasks: JoinSet::new() };
+pub(super) async fn run(
+    engine: &Arc<Engine>,
+    mut signals: mpsc::UnboundedReceiver<Signal>,
+    terms: Option<Terms>,
+) -> Infallible {
+    let mut lanes = Lanes { engine, terms, busy: HashMap::new(), tasks: JoinSet::new() };
     let mut idle_waiters = Vec::new();
     loop {
         tokio::select! {
@@ -77,6 +91,7 @@ pub(super) async fn run(engine: &Arc<Engine>, mut signals: mpsc::UnboundedReceiv
 
 struct Lanes<'a> {
     engine: &'a Arc<Engine>,
+    terms: Option<Terms>,
     busy: HashMap<ConversationId, Arc<Lane>>,
     tasks: JoinSet<Arc<Lane>>,
 }
@@ -107,11 +122,11 @@ impl Lanes<'_> {
 
     fn spawn(&mut self, lane: Arc<Lane>) {
         let (engine, span) = (self.engine.clone(), tracing::info_span!("conversation", id = lane.id.0));
+        let terms = self.terms.clone();
         let serve = async move {
-            tokio::select! {
-                biased;
-                never = work(&engine, &lane) => match never {},
-                () = mail(&engine, &lane) => {}
+            match terms {
+                Some(terms) => Box::pin(replicas::serve_under_lease(&engine, &lane, terms)).await,
+                None => serve(&engine, &lane, None).await,
             }
             lane
         };
@@ -119,10 +134,23 @@ impl Lanes<'_> {
     }
 }
 
-async fn work(engine: &Arc<Engine>, lane: &Arc<Lane>) -> Infallible {
+/// Until the lane is idle. It may bring the slot for its first turn.
+pub(super) async fn serve(engine: &Arc<Engine>, lane: &Arc<Lane>, slot: Option<SemaphorePermit<'_>>) {
+    tokio::select! {
+        biased;
+        never = work(engine, lane, slot) => match never {},
+        () = mail(engine, lane) => {}
+    }
+}
+
+async fn work(
+    engine: &Arc<Engine>,
+    lane: &Arc<Lane>,
+    mut brought: Option<SemaphorePermit<'_>>,
+) -> Infallible {
     loop {
         lane.until(|duties| duties.work_due).await;
-        let slot = engine.turn_slots.acquire().await;
+        let slot = if brought.is_some() { brought.take() } else { engine.turn_slots.acquire().await.ok() };
         lane.duties.send_modify(|duties| (duties.work_due, duties.working) = (false, true));
         // Boxed, so that a lane that waits for a slot stays small.
         let outcome = AssertUnwindSafe(Box::pin(turn::work(engine, lane))).catch_unwind().await;

@@ -29,6 +29,7 @@ mod prompt;
 mod proposal;
 mod questions;
 mod rate;
+mod replicas;
 mod speech;
 mod supervisor;
 mod transcript;
@@ -54,7 +55,7 @@ use tokio::{
 #[cfg(feature = "cli")]
 pub(crate) use self::direct::ToolRow;
 pub(crate) use self::{commands::usage_report, model::NO_MODEL, supervisor::Link};
-use self::{prompt::World, questions::Questions, rate::Rates};
+use self::{prompt::World, rate::Rates};
 use crate::{
     Error, Secrets,
     channel::MenuItem,
@@ -99,7 +100,6 @@ pub(crate) struct Engine {
     menu: watch::Sender<Vec<MenuItem>>,
     rates: Rates,
     pub activity: broadcast::Sender<Activity>,
-    questions: Questions,
 }
 
 impl Engine {
@@ -130,7 +130,6 @@ impl Engine {
             menu: watch::Sender::default(),
             rates: Rates::default(),
             activity: broadcast::Sender::new(64),
-            questions: Questions::default(),
         })
     }
 
@@ -142,9 +141,11 @@ impl Engine {
     ) -> Result<(), Error> {
         self.world();
         self.resume().await?;
+        let shares = self.channels.iter().map(|(name, link)| (name.clone(), link.profile.shares));
+        let terms = self.store.join(shares.collect(), self.signals.clone())?;
         let listen_then_drain = async {
             let outcome = tokio::select! {
-                ended = join_all(self.channels.keys().map(|name| supervisor::supervise(&self, name))) => {
+                ended = join_all(self.channels.keys().map(|name| supervisor::supervise(&self, name, terms.clone()))) => {
                     let failures: Vec<String> = ended.into_iter().filter_map(Result::err).collect();
                     if failures.is_empty() { Ok(()) } else { Err(Error::Channels(failures.join("\n"))) }
                 }
@@ -155,16 +156,18 @@ impl Engine {
             self.drain().await;
             outcome
         };
-        tokio::select! {
+        let outcome = tokio::select! {
             outcome = listen_then_drain => outcome,
-            never = lanes::run(&self, signals) => match never {},
-        }
+            never = lanes::run(&self, signals, terms.clone()) => match never {},
+        };
+        replicas::leave(&self, terms).await;
+        outcome
     }
 
     /// Wakes whatever an earlier run left unfinished.
     async fn resume(self: &Arc<Self>) -> store::Result<()> {
         let engine = self.clone();
-        let wake = self.store.read(move |tx| {
+        let wake = self.store.note(move |tx| {
             for channel in engine.channels.keys() {
                 let (work, mail) = tx.unfinished(channel)?;
                 mail.into_iter().for_each(|id| tx.signal(Signal::Mail(id)));

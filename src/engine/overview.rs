@@ -86,6 +86,7 @@ fn health(engine: &Engine, tx: &Tx<'_>, world: &super::prompt::World) -> Result<
         let (state, reason) = match link.health.lock().clone() {
             Health::Connecting => ("connecting", None),
             Health::Connected(_) => ("connected", None),
+            Health::Standby => ("standby", None),
             Health::Retrying(reason) => ("retrying", Some(reason)),
             Health::Stopped(reason) => ("stopped", Some(reason)),
         };

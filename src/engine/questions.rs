@@ -1,34 +1,15 @@
 //! Lets a running tool ask its requester something in the chat.
 //!
-//! A question lives in memory only: a restart ends the call that asked it.
+//! The answer is queued like any message, by whichever replica gets it, and taken out of the line here.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
-use super::{Engine, lanes::Lane};
-use crate::{ConversationId, MessageId, UserId, channel::Tone, store::Letter, text::RichText, tool::Host};
+use super::{Engine, intake::own_words, lanes::Lane};
+use crate::{MessageId, UserId, channel::Tone, store::Letter, text::RichText, tool::Host};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
-
-#[derive(Default)]
-pub(super) struct Questions(Mutex<HashMap<(ConversationId, UserId), oneshot::Sender<String>>>);
-
-impl Questions {
-    /// Gives whether a tool was waiting for this person here, and so has taken the message.
-    pub fn answer(&self, conversation: ConversationId, person: UserId, text: &str) -> bool {
-        self.0.lock().remove(&(conversation, person)).is_some_and(|asker| asker.send(text.into()).is_ok())
-    }
-
-    fn expect(&self, conversation: ConversationId, person: UserId) -> oneshot::Receiver<String> {
-        let ((asker, answer), mut open) = (oneshot::channel(), self.0.lock());
-        open.retain(|_, asker| !asker.is_closed());
-        open.insert((conversation, person), asker);
-        answer
-    }
-}
 
 pub(super) struct InChat {
     pub engine: Arc<Engine>,
@@ -49,15 +30,26 @@ impl Host for InChat {
         if self.reply_to.is_some() {
             question.line().push("Answer by replying to this message.");
         }
-        let answer = engine.questions.expect(id, self.requester);
         let paused = std::mem::take(&mut *lane.progress.lock());
         let letter =
             Letter::new(Tone::Question, question.map_text(|text| engine.secrets.redact(text).into()))
                 .over_draft()
                 .replying_to(self.reply_to);
-        engine.store.note(move |tx| tx.post(id, letter)).await.ok()?;
-        let answer = tokio::time::timeout(PATIENCE, answer).await;
+        let (person, mut news) = (self.requester, lane.news());
+        let asked_after =
+            engine.store.note(move |tx| tx.post(id, letter).and_then(|()| tx.last_queued(id))).await.ok()?;
+        let answer = tokio::time::timeout(PATIENCE, async {
+            loop {
+                news.changed().await.ok()?;
+                if let Some(reply) =
+                    engine.store.insist(move |tx| tx.take_reply(id, person, asked_after)).await.ok()?
+                {
+                    return own_words(&reply.text).map(str::to_owned);
+                }
+            }
+        });
+        let answer = answer.await;
         *lane.progress.lock() = paused;
-        answer.ok()?.ok()
+        answer.ok()?
     }
 }

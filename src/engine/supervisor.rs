@@ -4,18 +4,21 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
 
-use super::{Engine, access::Pairing, intake, overview::Console};
+use super::{Engine, access::Pairing, intake, overview::Console, replicas};
 use crate::{
     MessageId,
     channel::{Address, Channel, Event, Inbox, ListenError, MenuItem, NotStored, Overview, Profile, Receipt},
-    store::StoreError,
+    store::{StoreError, Terms},
 };
 
 /// Slow enough to stay under Discord's 1,000 sign-ins a day, past which it resets the token.
@@ -37,6 +40,8 @@ pub(super) enum Health {
     Connecting,
     /// When it last showed that it works.
     Connected(Instant),
+    /// Another replica listens.
+    Standby,
     Retrying(String),
     Stopped(String),
 }
@@ -57,6 +62,12 @@ impl Link {
         self.is_reached()
     }
 
+    /// A replica sends whether or not it is the one that listens.
+    pub(super) fn stand_by(&self) {
+        *self.health.lock() = Health::Standby;
+        self.reached.send_replace(Some(true));
+    }
+
     /// Nothing waits for a first connection any longer.
     pub(super) fn give_up(&self) {
         self.reached.send_modify(|reached| _ = reached.get_or_insert(false));
@@ -64,8 +75,23 @@ impl Link {
 }
 
 /// Ends when the channel has no more to give, or with the remedy for a failure that retrying cannot mend.
-pub(super) async fn supervise(engine: &Arc<Engine>, name: &str) -> Result<(), String> {
-    let port = Arc::new(Port { engine: engine.clone(), name: name.into(), beat: Notify::new() });
+pub(super) async fn supervise(engine: &Arc<Engine>, name: &str, terms: Option<Terms>) -> Result<(), String> {
+    let shares = engine.channels[name].profile.shares;
+    let listeners = (0..shares.max(1)).map(async |share| {
+        let port = Arc::new(Port { engine: engine.clone(), name: name.into(), share, beat: Notify::new() });
+        match terms.clone().filter(|_| shares > 0) {
+            Some(terms) => {
+                replicas::while_elected(terms, (name.into(), share), port.link(), || keep_listening(&port))
+                    .await
+            }
+            None => keep_listening(&port).await,
+        }
+    });
+    try_join_all(listeners).await.map(drop)
+}
+
+async fn keep_listening(port: &Arc<Port>) -> Result<(), String> {
+    let Port { engine, name, .. } = &**port;
     let link = port.link();
     let schedule =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(LONGEST_PAUSE);
@@ -103,6 +129,7 @@ pub(super) async fn supervise(engine: &Arc<Engine>, name: &str) -> Result<(), St
 struct Port {
     engine: Arc<Engine>,
     name: String,
+    share: u32,
     beat: Notify,
 }
 
@@ -132,6 +159,10 @@ impl Inbox for Port {
                 Ok(Receipt::Refused("Something broke; see the log.".into()))
             }
         }))
+    }
+
+    fn share(&self) -> u32 {
+        self.share
     }
 
     fn alive(&self) {

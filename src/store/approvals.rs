@@ -69,7 +69,10 @@ impl Tx<'_> {
     pub fn approval(&self, channel: &str, code: &Code) -> Result<Option<Approval>> {
         let sql = "SELECT a.body FROM approvals a JOIN conversations c ON c.id = a.conversation
                    WHERE a.code = ?2 AND c.channel = ?1";
-        Ok(self.bodies(sql, (channel, code))?.pop())
+        self.held(
+            || Ok(self.bodies::<Approval>(sql, (channel, code))?.pop()),
+            |approval| approval.conversation,
+        )
     }
 
     /// The undecided approvals of a channel that expire by `time`, soonest first.
@@ -77,6 +80,10 @@ impl Tx<'_> {
         let sql = "SELECT a.body FROM approvals a CROSS JOIN conversations c
                    WHERE a.expires_at <= ?2 AND c.id = a.conversation AND c.channel = ?1 ORDER BY a.expires_at LIMIT ?3";
         self.bodies(sql, (channel, time, most))
+    }
+
+    pub fn first_approval_due(&self, channel: &str, time: Time) -> Result<Option<Approval>> {
+        self.held(|| Ok(self.approvals_due(channel, time, 1)?.pop()), |approval| approval.conversation)
     }
 
     pub fn approvals_waiting_in(&self, conversation: ConversationId) -> Result<Vec<Approval>> {

@@ -68,15 +68,15 @@ impl From<Row> for Conversation {
 
 impl Tx<'_> {
     pub fn conversation(&self, id: ConversationId) -> Result<Conversation> {
+        self.hold(id)?;
         let row = self.row::<Row>(&format!("{SELECT} WHERE id = ?1"), [id])?;
         row.map(Into::into).ok_or_else(|| StoreError::Broken(format!("conversation {id} is missing")))
     }
 
     pub fn find_conversation(&self, channel: &str, at: Address) -> Result<Option<Conversation>> {
         let sql = format!("{SELECT} WHERE channel = ?1 AND kind = ?2 AND chat = ?3 AND thread = ?4");
-        Ok(self
-            .row::<Row>(&sql, (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)))?
-            .map(Into::into))
+        let read = || self.row::<Row>(&sql, (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)));
+        Ok(self.held(read, |row| row.0)?.map(Into::into))
     }
 
     /// Finds the conversation, or begins it.
@@ -95,10 +95,12 @@ impl Tx<'_> {
             return Ok(known);
         }
         let id = self.value(
-            "INSERT INTO conversations (channel, kind, chat, thread, body) VALUES (?1, ?2, ?3, ?4, '{}') RETURNING id",
+            "INSERT INTO conversations (channel, kind, chat, thread, body) VALUES (?1, ?2, ?3, ?4, '{}')
+             ON CONFLICT DO NOTHING RETURNING id",
             (channel, at.kind, at.chat, at.thread.unwrap_or(NO_THREAD)),
         )?;
-        let id = id.ok_or_else(|| StoreError::Broken("a new conversation got no id".into()))?;
+        // Another replica has just begun it.
+        let Some(id) = id else { return self.conversation_from(channel, at, first) };
         first.map_or(Ok(()), |message| self.heard(channel, at, message))?;
         Ok(Conversation { id, channel: channel.into(), at, state: ConversationState::default(), draft: None })
     }

@@ -44,6 +44,7 @@ impl Tx<'_> {
     }
 
     pub fn enqueue(&self, conversation: ConversationId, queued: &Queued) -> Result<()> {
+        self.hold(conversation)?;
         self.signal(Signal::Work(conversation));
         let sql = "INSERT INTO inbox (conversation, seq, person, body)
                    VALUES (?1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM inbox WHERE conversation = ?1), ?2, ?3)";
@@ -76,6 +77,31 @@ impl Tx<'_> {
         };
         self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
         Ok(Some(queued))
+    }
+
+    pub fn last_queued(&self, conversation: ConversationId) -> Result<i64> {
+        Ok(self
+            .value("SELECT MAX(seq) FROM inbox WHERE conversation = ?1", [conversation])?
+            .flatten()
+            .unwrap_or(0))
+    }
+
+    /// Takes a person's first message behind the place `after` out of the line.
+    pub fn take_reply(
+        &self,
+        conversation: ConversationId,
+        person: UserId,
+        after: i64,
+    ) -> Result<Option<UserMessage>> {
+        let sql =
+            "SELECT seq, body FROM inbox WHERE conversation = ?1 AND person = ?2 AND seq > ?3 ORDER BY seq";
+        for (seq, Json(queued)) in self.rows::<(i64, Json<Queued>)>(sql, (conversation, person, after))? {
+            if let (Input::Message { message, .. }, None) = (queued.input, queued.job) {
+                self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
+                return Ok(Some(message));
+            }
+        }
+        Ok(None)
     }
 
     /// Drops a person's queued messages, and says whether there were any. A call that an owner decided stays.

@@ -56,7 +56,7 @@ impl Tx<'_> {
     pub fn first_job_due(&self, channel: &str, time: Time) -> Result<Option<Job>> {
         let sql = "SELECT j.body FROM jobs j CROSS JOIN conversations c
                    WHERE j.due_at <= ?2 AND c.id = j.conversation AND c.channel = ?1 ORDER BY j.due_at LIMIT 1";
-        Ok(self.bodies(sql, (channel, time))?.pop())
+        self.held(|| Ok(self.bodies::<Job>(sql, (channel, time))?.pop()), |job| job.conversation)
     }
 
     pub fn remove_job(&self, code: &Code) -> Result<()> {

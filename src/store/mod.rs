@@ -1,17 +1,26 @@
 //! The one source of truth: everything that must outlive the process.
 //!
-//! Work reaches the store as a closure over a [`Tx`]. One thread runs the closures in order, and commits
-//! those that are waiting together. The files beside this one give `Tx` its queries, in portable SQL.
+//! Work reaches the store as a closure over a [`Tx`], which `commit` runs on a thread of its own. Most files
+//! beside this one give `Tx` its queries, in SQL that both drivers take.
 
 mod approvals;
 mod audit;
+mod commit;
 mod conversations;
+#[cfg(all(feature = "postgres", feature = "cli"))]
+mod copy;
+mod driver;
+#[cfg(feature = "postgres")]
+mod heartbeat;
 mod history;
 mod inbox;
 mod jobs;
+mod leases;
 mod memory;
 mod outbox;
 mod people;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod schema;
 mod sqlite;
 mod turns;
@@ -20,22 +29,36 @@ mod usage;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
+    path::PathBuf,
     sync::{Arc, mpsc},
     time::Duration,
 };
 
-use tokio::sync::{mpsc::UnboundedSender, oneshot};
+use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
-use self::sqlite::Sqlite;
+#[cfg(all(feature = "postgres", feature = "cli"))]
+pub(crate) use self::copy::copy;
 pub(crate) use self::{
-    approvals::*, audit::*, conversations::*, history::*, inbox::*, jobs::*, outbox::*, people::*, turns::*,
-    tx::Tx, usage::*,
+    approvals::*,
+    audit::*,
+    conversations::*,
+    history::*,
+    inbox::*,
+    jobs::*,
+    leases::{Lease, Term},
+    outbox::*,
+    people::*,
+    turns::*,
+    tx::Tx,
+    usage::*,
+};
+use self::{
+    commit::{Errand, Report},
+    driver::{Driver, Durability},
+    sqlite::Sqlite,
 };
 use crate::{ConversationId, host::Activity};
 
-/// Keeps one commit from delaying the first of its errands for long.
-const LARGEST_GROUP: usize = 256;
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -73,26 +96,40 @@ pub(crate) enum Signal {
     WhenIdle(oneshot::Sender<()>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Durability {
-    Read,
-    /// Survives the death of the process.
-    Written,
-    /// Survives a power cut too.
-    Synced,
-}
-
-/// Hands an errand's value to its caller once the fate of the commit is known.
-type Report = Box<dyn FnOnce(Result<()>) + Send>;
-
-/// Gets the transaction, or the reason why there is none.
-type Work = Box<dyn FnOnce(Result<&Tx<'_>>) -> (Result<()>, Report) + Send>;
-
 type Repeatable<T> = dyn Fn(&Tx<'_>) -> Result<T> + Send + Sync;
 
-struct Errand {
-    durability: Durability,
-    run: Work,
+/// The replica's present term, once it has one.
+pub(crate) type Terms = watch::Receiver<Option<Arc<Term>>>;
+
+#[derive(Clone)]
+pub(crate) enum Location {
+    Memory,
+    File(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(String),
+}
+
+impl Location {
+    fn connections(&self) -> usize {
+        if matches!(self, Self::Memory | Self::File(_)) { 1 } else { 4 }
+    }
+
+    /// The first connection upgrades the database.
+    fn connect(
+        &self,
+        #[cfg_attr(not(feature = "postgres"), allow(unused))] first: bool,
+    ) -> Result<Box<dyn Driver>> {
+        Ok(match self {
+            Self::Memory => Box::new(Sqlite::open(None)?),
+            Self::File(path) => Box::new(Sqlite::open(Some(path))?),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(url) => {
+                let database = postgres::Postgres::new(url)?;
+                first.then(|| database.migrate()).transpose()?;
+                Box::new(database)
+            }
+        })
+    }
 }
 
 /// For tests: asked after each commit whether the store should go silent, as if the process had died there.
@@ -100,37 +137,60 @@ pub(crate) type Fuse = Box<dyn FnMut() -> bool + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    errands: mpsc::Sender<Errand>,
+    location: Arc<Location>,
+    /// One for each connection. Only lanes use any but the first, so that events keep their order.
+    queues: Arc<[mpsc::Sender<Errand>]>,
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(work)
+        .map(drop)
+        .map_err(|error| StoreError::Unavailable(error.to_string()))
 }
 
 impl Store {
-    /// Opens and upgrades the database at `path`, or makes one in memory.
     pub fn open(
-        path: Option<&Path>,
+        location: Location,
         signals: UnboundedSender<Signal>,
         mut fuse: Option<Fuse>,
     ) -> Result<Self> {
-        let database = Sqlite::open(path)?;
-        let (errands, queue) = mpsc::channel::<Errand>();
-        let serve = move || {
-            for first in &queue {
-                let group = std::iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP).collect();
-                let (due, reports) = commit(&database, group);
-                if fuse.as_mut().is_some_and(|blows| blows()) {
-                    return;
+        let open = |number| {
+            let ((errands, queue), (tell, opened)) = (mpsc::channel(), mpsc::channel());
+            let (location, signals, fuse) = (location.clone(), signals.clone(), fuse.take());
+            spawn("store", move || match location.connect(number == 0) {
+                Ok(database) => {
+                    drop(tell);
+                    commit::serve(&*database, &queue, &signals, fuse);
                 }
-                due.into_iter().for_each(|signal| _ = signals.send(signal));
-                reports.into_iter().for_each(|(report, outcome)| report(outcome));
-            }
+                Err(error) => _ = tell.send(error),
+            })?;
+            opened.recv().map_or(Ok(errands), Err)
         };
-        let thread = std::thread::Builder::new().name("store".into()).spawn(serve);
-        thread.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        Ok(Self { errands })
+        let queues = (0..location.connections()).map(open).collect::<Result<_>>()?;
+        Ok(Self { queues, location: location.into() })
+    }
+
+    /// Makes this process a replica with these channels and their shares, where the database has replicas.
+    #[cfg_attr(not(feature = "postgres"), allow(unused))]
+    pub fn join(
+        &self,
+        channels: Vec<(String, u32)>,
+        signals: UnboundedSender<Signal>,
+    ) -> Result<Option<Terms>> {
+        #[cfg(feature = "postgres")]
+        if let Location::Postgres(url) = &*self.location {
+            let ((term, terms), database) = (watch::channel(None), postgres::Postgres::new(url)?);
+            let heartbeat = heartbeat::Heartbeat { database, channels, term, signals };
+            return spawn("heartbeat", || heartbeat.run()).map(|()| Some(terms));
+        }
+        Ok(None)
     }
 
     /// Writes a consistent copy of the database at `from`, which may be in use.
     #[cfg(feature = "cli")]
-    pub fn back_up(from: &Path, to: &Path) -> Result<()> {
+    pub fn back_up(from: &std::path::Path, to: &std::path::Path) -> Result<()> {
         Sqlite::open(Some(from))?.copy_to(to)
     }
 
@@ -200,33 +260,14 @@ impl Store {
             let ran = value.as_ref().map(|_| ()).map_err(Clone::clone);
             (ran, Box::new(move |committed: Result<()>| _ = reply.send(committed.and(value))) as Report)
         };
-        _ = self.errands.send(Errand { durability, run: Box::new(run) });
+        let lease = Lease::current();
+        let others = self.queues.get(1..).unwrap_or_default();
+        let own = lease
+            .as_ref()
+            .and_then(|lease| others.get((lease.conversation.0 as usize).checked_rem(others.len())?));
+        if let Some(queue) = own.or(self.queues.first()) {
+            _ = queue.send(Errand { durability, lease, work: Box::new(run) });
+        }
         async { outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("it has closed".into()))) }
     }
-}
-
-/// Runs a group of errands in one transaction. An errand that fails is undone alone, unless the disk failed it.
-fn commit(database: &Sqlite, group: Vec<Errand>) -> (Vec<Signal>, Vec<(Report, Result<()>)>) {
-    let durability = group.iter().map(|errand| errand.durability).max().unwrap_or(Durability::Read);
-    let mut health = database.begin(durability);
-    let (mut due, mut reports) = (Vec::new(), Vec::new());
-    for errand in group {
-        health = health.and_then(|()| database.control("SAVEPOINT errand"));
-        let tx = Tx::new(database);
-        let (ran, report) = (errand.run)(health.clone().map(|()| &tx));
-        reports.push(report);
-        match ran {
-            Ok(()) => due.extend(tx.into_signals()),
-            Err(error @ StoreError::Unavailable(_)) => health = Err(error),
-            Err(_) => health = health.and_then(|()| database.control("ROLLBACK TO errand")),
-        }
-        health = health.and_then(|()| database.control("RELEASE errand"));
-    }
-    health = health.and_then(|()| database.control("COMMIT"));
-    if let Err(error) = &health {
-        tracing::error!("{error}");
-        _ = database.control("ROLLBACK");
-        due.clear();
-    }
-    (due, reports.into_iter().map(|report| (report, health.clone())).collect())
 }

@@ -82,6 +82,7 @@ pub(crate) struct Mail {
 
 impl Tx<'_> {
     pub fn post(&self, conversation: ConversationId, letter: Letter) -> Result<()> {
+        self.hold(conversation)?;
         self.signal(Signal::Mail(conversation));
         let sql = "INSERT INTO outbox (conversation, seq, body, queued_at, nonce, parts_sent, doubts, not_before)
                    VALUES (?1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM outbox WHERE conversation = ?1), ?2, ?3, ?4, 0, 0, 0)";

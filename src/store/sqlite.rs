@@ -1,13 +1,18 @@
-//! The SQLite driver: the only file that knows the database's dialect.
+//! The SQLite driver.
 
 use std::{cell::Cell, path::Path, time::Duration};
 
 use rusqlite::{Connection, ErrorCode, params_from_iter, types::ValueRef};
 use serde_json::Value;
 
-use super::{Durability, Result, StoreError, schema};
+use super::{
+    Result, StoreError,
+    driver::{Dialect, Driver, Durability},
+    schema,
+};
 
-pub(super) const DIALECT: schema::Dialect = schema::Dialect {
+const DIALECT: Dialect = Dialect {
+ is_shared: false,
     tokens: [
         ("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
         ("{clustered}", "WITHOUT ROWID"),
@@ -72,8 +77,14 @@ impl Sqlite {
     pub fn copy_to(&self, path: &Path) -> Result<()> {
         self.execute("VACUUM INTO ?1", &[path.to_string_lossy().into()]).map(drop)
     }
+}
 
-    pub fn begin(&self, durability: Durability) -> Result<()> {
+impl Driver for Sqlite {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
+    fn begin(&self, durability: Durability) -> Result<()> {
         if durability == Durability::Read {
             return self.control("BEGIN");
         }
@@ -89,21 +100,26 @@ impl Sqlite {
         self.control("BEGIN IMMEDIATE")
     }
 
-    pub fn control(&self, sql: &str) -> Result<()> {
+    fn control(&self, sql: &str) -> Result<()> {
         self.execute(sql, &[]).map(drop)
     }
 
-    pub fn execute(&self, sql: &str, parameters: &[Value]) -> Result<usize> {
+    fn execute(&self, sql: &str, parameters: &[Value]) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params_from_iter(parameters.iter().map(bound)))?)
     }
 
-    pub fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Value>> {
+    fn query(
+        &self,
+        sql: &str,
+        parameters: &[Value],
+        each: &mut dyn FnMut(Vec<Value>) -> Result<()>,
+    ) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let width = statement.column_count();
-        let rows = statement.query_map(params_from_iter(parameters.iter().map(bound)), |row| {
+        let mut rows = statement.query_map(params_from_iter(parameters.iter().map(bound)), |row| {
             (0..width).map(|column| row.get_ref(column).map(fetched)).collect()
         })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        rows.try_for_each(|row| each(row?))
     }
 }
 

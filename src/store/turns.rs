@@ -114,6 +114,7 @@ pub(crate) struct Invocation {
 
 impl Tx<'_> {
     pub fn turn(&self, conversation: ConversationId) -> Result<Option<Turn>> {
+        self.hold(conversation)?;
         Ok(self.bodies("SELECT body FROM turns WHERE conversation = ?1", [conversation])?.pop())
     }
 

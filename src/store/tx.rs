@@ -1,25 +1,34 @@
 //! A transaction. Parameters go in and rows come out through serde, so queries need no driver types.
 
-use std::cell::RefCell;
+use std::{
+    cell::{Ref, RefCell},
+    collections::HashSet,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, de::DeserializeOwned, ser};
 use serde_json::Value;
 
-use super::{Result, Signal, StoreError, sqlite::Sqlite};
+use super::{
+    Result, Signal, StoreError,
+    driver::{Dialect, Driver, Durability},
+};
 use crate::{
     ConversationId, Time, UserId,
     host::{Activity, ActivityKind},
 };
 
 pub(crate) struct Tx<'a> {
-    database: &'a Sqlite,
+    database: &'a dyn Driver,
+    /// The conversations that it has locked; None where it need lock nothing.
+    locked: Option<RefCell<HashSet<ConversationId>>>,
     signals: RefCell<Vec<Signal>>,
     pub now: Time,
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(database: &'a Sqlite) -> Self {
-        Self { database, signals: RefCell::default(), now: Time::now() }
+    pub(super) fn new(database: &'a dyn Driver, durability: Durability) -> Self {
+        let locked = (database.dialect().is_shared && durability != Durability::Read).then(RefCell::default);
+        Self { database, locked, signals: RefCell::default(), now: Time::now() }
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -31,8 +40,17 @@ impl<'a> Tx<'a> {
         self.signal(Signal::Happened(Activity { conversation, requester, kind }));
     }
 
-    pub(super) fn dialect(&self) -> &'static super::schema::Dialect {
-        &super::sqlite::DIALECT
+    pub(super) fn dialect(&self) -> &'static Dialect {
+        self.database.dialect()
+    }
+
+    /// True at most once for each conversation.
+    pub(super) fn must_lock(&self, conversation: ConversationId) -> bool {
+        self.locked.as_ref().is_some_and(|locked| locked.borrow_mut().insert(conversation))
+    }
+
+    pub(super) fn signals(&self) -> Ref<'_, Vec<Signal>> {
+        self.signals.borrow()
     }
 
     pub(super) fn into_signals(self) -> Vec<Signal> {
@@ -46,8 +64,12 @@ impl<'a> Tx<'a> {
 
     /// `T` is a tuple or struct with a field for each column, in order.
     pub(super) fn rows<T: DeserializeOwned>(&self, sql: &str, parameters: impl Serialize) -> Result<Vec<T>> {
-        let rows = self.database.query(sql, &listed(parameters)?)?;
-        Ok(rows.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?)
+        let mut rows = Vec::new();
+        self.database.query(sql, &listed(parameters)?, &mut |row| {
+            rows.push(serde_json::from_value(row.into())?);
+            Ok(())
+        })?;
+        Ok(rows)
     }
 
     pub(super) fn row<T: DeserializeOwned>(
@@ -84,7 +106,7 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn exists(&self, sql: &str, parameters: impl Serialize) -> Result<bool> {
-        Ok(!self.database.query(sql, &listed(parameters)?)?.is_empty())
+        Ok(self.row::<de::IgnoredAny>(sql, parameters)?.is_some())
     }
 }
 

@@ -26,7 +26,8 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let (home, config) = (&loaded.home, &loaded.config);
     let mut builder =
         Bot::builder().data(home.path()).tool(Bash::new(Duration::from_secs(config.limits.shell_secs)));
-    (builder.settings, builder.secrets) = (settings, loaded.secrets.clone());
+    (builder.settings, builder.secrets, builder.store) =
+        (settings, loaded.secrets.clone(), Some(loaded.store()));
     builder.tools.extend(crate::install::tools(
         home.skills(),
         home.path().join("cache"),

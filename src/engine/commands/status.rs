@@ -40,6 +40,7 @@ fn describe_bot(Arrival { engine, world, tx, .. }: &Arrival<'_>, text: &mut Rich
         text.line().push("Channel ").code(name).push(match &*link.health.lock() {
             Health::Connecting => ": connecting".into(),
             Health::Connected(at) => format!(": connected, last heard {} ago", roughly(at.elapsed())),
+            Health::Standby => ": another replica listens".into(),
             Health::Retrying(reason) => format!(": trying again after {reason}"),
             Health::Stopped(reason) => format!(": stopped: {reason}"),
         });

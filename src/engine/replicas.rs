@@ -1,0 +1,86 @@
+//! What a replica does differently: it works on a conversation, or listens to a channel, only while it holds it.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use super::{
+    Engine, Link,
+    lanes::{self, Lane},
+};
+use crate::store::{Lease, Term, Terms};
+
+async fn next_term(terms: &mut Terms) -> Arc<Term> {
+    let term = terms.wait_for(|term| term.as_ref().is_some_and(|term| term.holds())).await;
+    match term.ok().and_then(|term| term.clone()) {
+        Some(term) => term,
+        None => std::future::pending().await,
+    }
+}
+
+/// Every replica hears of new work. The first with a free slot claims it, and the others find it taken.
+pub(super) async fn serve_under_lease(engine: &Arc<Engine>, lane: &Arc<Lane>, mut terms: Terms) {
+    let slot = tokio::select! {
+        biased;
+        () = lane.until(|duties| duties.none()) => return,
+        slot = engine.turn_slots.acquire() => slot.ok(),
+        () = lane.until(|duties| duties.mail_due) => None,
+    };
+    let (id, draining) = (lane.id, || engine.draining.load(Ordering::Relaxed));
+    if draining() {
+        return lane.set_due(false);
+    }
+    let lease = Lease { conversation: id, term: next_term(&mut terms).await };
+    let (term, claim) = (lease.term.clone(), lease.clone());
+    let served = term.during(async {
+        lane.set_due(false);
+        if !engine.store.note_insisting(move |tx| tx.claim(&claim)).await.unwrap_or(false) {
+            return false;
+        }
+        lane.set_due(true);
+        let fenced = lease.over(async {
+            lanes::serve(engine, lane, slot).await;
+            // A replica that is leaving frees all its conversations at once.
+            !draining() && engine.store.note_insisting(move |tx| tx.release(id)).await.unwrap_or(false)
+        });
+        fenced.await
+    });
+    // A lane that was cut off is like one that crashed: whoever claims it next goes on from the store.
+    if served.await.unwrap_or(true) {
+        *lane.progress.lock() = Default::default();
+        lane.set_due(true);
+    }
+}
+
+/// Listens to one share of a channel whenever this replica holds it.
+pub(super) async fn while_elected<T, F: Future<Output = T>>(
+    mut terms: Terms,
+    share: (String, u32),
+    link: &Link,
+    listen: impl Fn() -> F,
+) -> T {
+    loop {
+        let term = next_term(&mut terms).await;
+        let mut held = term.shares.subscribe();
+        if !held.borrow().iter().any(|(channel, _)| *channel == share.0) {
+            link.stand_by();
+        }
+        let listened = term.during(async {
+            _ = held.wait_for(|held| held.contains(&share)).await;
+            tokio::select! {
+                ended = listen() => Some(ended),
+                _ = held.wait_for(|held| !held.contains(&share)) => None,
+            }
+        });
+        if let Some(Some(ended)) = listened.await {
+            return ended;
+        }
+    }
+}
+
+/// Spares the others the wait for this replica's term to lapse.
+pub(super) async fn leave(engine: &Engine, terms: Option<Terms>) {
+    let Some(term) = terms.and_then(|terms| terms.borrow().clone()) else { return };
+    _ = tokio::time::timeout(Duration::from_secs(1), engine.store.write(move |tx| tx.leave(&term))).await;
+}

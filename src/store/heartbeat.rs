@@ -1,0 +1,118 @@
+//! Keeps a replica's term, clears away those that have lapsed, and passes on what the other replicas signal.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc::UnboundedSender, watch},
+    time::Instant,
+};
+
+use super::{
+    Result, Signal, StoreError, Term, Tx,
+    driver::{Driver, Durability},
+    leases::{Notice, TOPIC},
+    postgres::Postgres,
+};
+
+const BEAT: Duration = Duration::from_secs(1);
+/// Others take over after this long without a beat.
+const TERM: Duration = Duration::from_secs(5);
+/// The replica itself stops this much sooner.
+const MARGIN: Duration = Duration::from_millis(500);
+
+pub(super) struct Heartbeat {
+    pub database: Postgres,
+    /// Each of the replica's channels, with the number of its shares.
+    pub channels: Vec<(String, u32)>,
+    pub term: watch::Sender<Option<Arc<Term>>>,
+    pub signals: UnboundedSender<Signal>,
+}
+
+impl Heartbeat {
+    /// Until nobody watches the term.
+    pub fn run(self) {
+        while !self.term.is_closed() {
+            if let Err(error) = self.stay_connected() {
+                tracing::warn!("{error}");
+                std::thread::sleep(BEAT / 2);
+            }
+        }
+    }
+
+    fn stay_connected(&self) -> Result<()> {
+        self.database.connect()?;
+        self.database.control(&format!("LISTEN {TOPIC}; SET lock_timeout = '1s'"))?;
+        _ = self.signals.send(Signal::Deadline);
+        while !self.term.is_closed() {
+            let (next, tx) = (Instant::now() + BEAT, Tx::new(&self.database, Durability::Read));
+            let term = self.renew(&tx)?;
+            tx.run("DELETE FROM replicas WHERE id IN (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)", ())?;
+            self.balance(&tx, &term)?;
+            // What a replica has left behind, and what was signalled while nobody listened.
+            let sql = "SELECT conversation FROM duties JOIN conversations c ON c.id = conversation JOIN replicas r ON r.id = ?1
+                       WHERE replica IS NULL AND c.channel = ANY(r.channels) ORDER BY since LIMIT 1000";
+            tx.column(sql, [term.replica])?
+                .into_iter()
+                .for_each(|id| _ = self.signals.send(Signal::Work(id)));
+            while let Some(patience) = next.checked_duration_since(Instant::now()) {
+                let payloads = self.database.notifications(patience)?;
+                let notices =
+                    payloads.iter().filter_map(|payload| serde_json::from_str::<Notice>(payload).ok());
+                notices.for_each(|notice| _ = self.signals.send(notice.into()));
+            }
+        }
+        Ok(())
+    }
+
+    fn renew(&self, tx: &Tx<'_>) -> Result<Arc<Term>> {
+        let (ends, length) = (Instant::now() + TERM - MARGIN, format!("{} ms", TERM.as_millis()));
+        if let Some(term) = self.term.borrow().clone() {
+            let sql = "UPDATE replicas SET expires_at = now() + CAST(CAST(?2 AS TEXT) AS INTERVAL) WHERE id = ?1 AND expires_at > now()";
+            if term.holds() && tx.run(sql, (term.replica, &length))? > 0 && term.holds() {
+                *term.ends.lock() = ends;
+                return Ok(term);
+            }
+            term.forfeited.cancel();
+            tx.leave(&term)?;
+            tracing::warn!("this replica lost its leases, and joins again");
+        }
+        let names = Vec::from_iter(self.channels.iter().map(|(name, _)| name.as_str())).join("\n");
+        let sql = "INSERT INTO replicas (channels, expires_at) VALUES (string_to_array(?1, chr(10)), now() + CAST(CAST(?2 AS TEXT) AS INTERVAL)) RETURNING id";
+        let replica = tx
+            .value(sql, (names, length))?
+            .ok_or_else(|| StoreError::Broken("a replica got no id".into()))?;
+        for (channel, shares) in &self.channels {
+            let sql = "INSERT INTO listeners (channel, shares, share) SELECT ?1, ?2, generate_series(0, CAST(?2 AS BIGINT) - 1) ON CONFLICT DO NOTHING";
+            tx.run(sql, (channel, shares))?;
+        }
+        let term = Arc::new(Term {
+            replica,
+            ends: ends.into(),
+            forfeited: Default::default(),
+            shares: Default::default(),
+        });
+        self.term.send_replace(Some(term.clone()));
+        tracing::info!("joined as replica {replica}");
+        Ok(term)
+    }
+
+    /// Takes free shares up to an even part of them, and lets go of any beyond it.
+    fn balance(&self, tx: &Tx<'_>, term: &Term) -> Result<()> {
+        let mut mine = BTreeSet::new();
+        for (channel, shares) in self.channels.iter().filter(|(_, shares)| *shares > 0) {
+            let replicas =
+                tx.value::<u32>("SELECT COUNT(*) FROM replicas WHERE ?1 = ANY(channels)", [channel])?;
+            let kept: Vec<u32> = tx.column(
+                "WITH kept AS (SELECT share FROM listeners WHERE channel = ?1 AND shares = ?2 AND COALESCE(replica, ?3) = ?3
+                               ORDER BY replica NULLS LAST, share LIMIT ?4 FOR UPDATE SKIP LOCKED),
+                      moved AS (UPDATE listeners SET replica = CASE WHEN replica IS NULL THEN ?3 END WHERE channel = ?1 AND shares = ?2
+                                AND CASE WHEN share IN (SELECT share FROM kept) THEN replica IS NULL ELSE replica = ?3 END)
+                 SELECT share FROM kept",
+                (channel, shares, term.replica, shares.div_ceil(replicas.unwrap_or(1).max(1))),
+            )?;
+            mine.extend(kept.into_iter().map(|share| (channel.clone(), share)));
+        }
+        term.shares.send_if_modified(|shares| std::mem::replace(shares, mine.clone()) != mine);
+        Ok(())
+    }
+}

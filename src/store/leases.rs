@@ -1,0 +1,178 @@
+//! Which replica may work on a conversation. With SQLite there is only one, and none of this runs.
+//!
+//! A replica's term lasts while it keeps renewing its row. Every transaction of a lane first checks, under the
+//! conversation's lock, that the term still holds the conversation, so a replica that was away commits nothing.
+
+use std::{collections::BTreeSet, sync::Arc, task::Poll};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{Result, Signal, StoreError, TurnId, Tx};
+use crate::ConversationId;
+
+pub(super) const TOPIC: &str = "portunus";
+
+tokio::task_local! {
+    static LEASE: Lease;
+}
+
+/// One unbroken stretch of a replica's life. After a lapse it begins another, under a new id.
+pub(crate) struct Term {
+    pub(super) replica: i64,
+    /// By our own clock, and before the database would let anyone take over.
+    pub(super) ends: Mutex<Instant>,
+    pub(super) forfeited: CancellationToken,
+    /// The shares of channels that this replica listens to.
+    pub shares: watch::Sender<BTreeSet<(String, u32)>>,
+}
+
+impl Term {
+    pub fn holds(&self) -> bool {
+        !self.forfeited.is_cancelled() && Instant::now() < *self.ends.lock()
+    }
+
+    /// None if the term ends first. The clock is read before each step, since a timer fires late after a pause.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let lapse = self.forfeited.run_until_cancelled(async {
+            while self.holds() {
+                let ends = *self.ends.lock();
+                tokio::time::sleep_until(ends).await;
+            }
+        });
+        let (mut work, mut lapse) = (std::pin::pin!(work), std::pin::pin!(lapse));
+        let step =
+            std::future::poll_fn(|context| match self.holds() && lapse.as_mut().poll(context).is_pending() {
+                true => work.as_mut().poll(context).map(Some),
+                false => Poll::Ready(None),
+            });
+        step.await.or_else(|| (self.forfeited.cancel(), None).1)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Lease {
+    pub conversation: ConversationId,
+    pub term: Arc<Term>,
+}
+
+impl Lease {
+    /// Fences all that `work` asks of the store.
+    pub async fn over<T>(self, work: impl Future<Output = T>) -> T {
+        LEASE.scope(self, work).await
+    }
+
+    pub(super) fn current() -> Option<Self> {
+        LEASE.try_with(Clone::clone).ok()
+    }
+
+    pub(super) fn forfeit(&self) {
+        self.term.forfeited.cancel();
+    }
+}
+
+/// The signals that concern other replicas too.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Notice {
+    Work(ConversationId),
+    Mail(ConversationId),
+    Stopped(ConversationId, TurnId),
+    Deadline,
+}
+
+impl From<Notice> for Signal {
+    fn from(notice: Notice) -> Self {
+        match notice {
+            Notice::Work(id) => Self::Work(id),
+            Notice::Mail(id) => Self::Mail(id),
+            Notice::Stopped(id, turn) => Self::Stopped(id, turn),
+            Notice::Deadline => Self::Deadline,
+        }
+    }
+}
+
+impl Tx<'_> {
+    /// Keeps other transactions from a conversation until this one ends. Gives whether it had to be locked
+    /// just now, in which case what was read of it before may be out of date.
+    pub(super) fn hold(&self, conversation: ConversationId) -> Result<bool> {
+        if !self.must_lock(conversation) {
+            return Ok(false);
+        }
+        self.exists("SELECT 1 FROM conversations WHERE id = ?1 FOR UPDATE", [conversation])
+    }
+
+    /// Reads something that names its conversation, and makes sure that it stays as read.
+    pub(super) fn held<T>(
+        &self,
+        read: impl Fn() -> Result<Option<T>>,
+        place: impl Fn(&T) -> ConversationId,
+    ) -> Result<Option<T>> {
+        loop {
+            match read()? {
+                Some(found) if self.hold(place(&found))? => {}
+                settled => return Ok(settled),
+            }
+        }
+    }
+
+    pub(super) fn fence(&self, lease: Option<&Lease>) -> Result<()> {
+        let Some(lease) = lease.filter(|lease| self.must_lock(lease.conversation)) else { return Ok(()) };
+        let sql = "SELECT 1 FROM conversations c, duties d WHERE c.id = ?1 AND d.conversation = ?1 AND d.replica = ?2 FOR UPDATE";
+        if lease.term.holds() && self.exists(sql, (lease.conversation, lease.term.replica))? {
+            return Ok(());
+        }
+        lease.forfeit();
+        Err(StoreError::Unavailable("this replica has lost its lease".into()))
+    }
+
+    /// Records what the transaction has made due, and tells the other replicas once it is committed.
+    pub(super) fn publish(&self, lease: Option<&Lease>) -> Result<()> {
+        if !self.dialect().is_shared {
+            return Ok(());
+        }
+        let foreign = |id: &ConversationId| lease.is_none_or(|lease| lease.conversation != *id);
+        let mut notices = Vec::new();
+        for signal in self.signals().iter() {
+            notices.push(match *signal {
+                Signal::Work(id) if foreign(&id) => Notice::Work(id),
+                Signal::Mail(id) if foreign(&id) => Notice::Mail(id),
+                Signal::Stopped(id, turn) if foreign(&id) => Notice::Stopped(id, turn),
+                Signal::Deadline => Notice::Deadline,
+                _ => continue,
+            });
+        }
+        for notice in notices {
+            if let Notice::Work(id) | Notice::Mail(id) = notice {
+                self.hold(id)?;
+                let sql = "INSERT INTO duties (conversation, fresh) VALUES (?1, true) ON CONFLICT (conversation) DO UPDATE SET fresh = true";
+                self.run(sql, [id])?;
+            }
+            self.run("SELECT pg_notify(?1, ?2)", (TOPIC, serde_json::to_string(&notice)?))?;
+        }
+        Ok(())
+    }
+
+    /// False if there is nothing to do, another replica does it, or its channel is not one of ours.
+    pub fn claim(&self, Lease { conversation, term }: &Lease) -> Result<bool> {
+        let sql = "UPDATE duties SET replica = ?2, fresh = false FROM conversations c, replicas r
+                   WHERE conversation = ?1 AND COALESCE(replica, ?2) = ?2 AND c.id = ?1 AND r.id = ?2 AND c.channel = ANY(r.channels)";
+        Ok(self.run(sql, (conversation, term.replica))? > 0)
+    }
+
+    /// Frees all that a term holds.
+    pub fn leave(&self, term: &Term) -> Result<()> {
+        self.run("DELETE FROM replicas WHERE id = ?1", [term.replica]).map(drop)
+    }
+
+    /// Gives up the lease that fences this transaction. Gives whether more has come meanwhile.
+    pub fn release(&self, conversation: ConversationId) -> Result<bool> {
+        let sql = "DELETE FROM duties WHERE conversation = ?1 AND NOT fresh
+                   AND NOT EXISTS (SELECT 1 FROM inbox WHERE conversation = ?1) AND NOT EXISTS (SELECT 1 FROM outbox WHERE conversation = ?1)";
+        if self.run(sql, [conversation])? > 0 {
+            return Ok(false);
+        }
+        self.exists("WITH freed AS (UPDATE duties SET replica = NULL WHERE conversation = ?1 RETURNING fresh) SELECT 1 FROM freed WHERE fresh", [conversation])
+    }
+}

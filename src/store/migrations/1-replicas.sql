@@ -1,0 +1,24 @@
+-- How replicas divide the work. Nothing here outlives them: it is rebuilt from the other tables.
+
+CREATE TABLE replicas (
+    id {id},
+    channels TEXT[] NOT NULL,
+    expires_at TIMESTAMPTZ NOT NULL
+);
+
+-- The conversations that have something to do. A replica's id here is its lease.
+CREATE TABLE duties (
+    conversation BIGINT PRIMARY KEY,
+    replica BIGINT REFERENCES replicas ON DELETE SET NULL,
+    fresh BOOLEAN NOT NULL, -- something has come since it was claimed
+    since TIMESTAMPTZ NOT NULL DEFAULT now()
+);
+
+-- Who listens to each share of a channel: Telegram's one poller, or Discord's shards.
+CREATE TABLE listeners (
+    channel TEXT NOT NULL,
+    shares BIGINT NOT NULL,
+    share BIGINT NOT NULL,
+    replica BIGINT REFERENCES replicas ON DELETE SET NULL,
+    PRIMARY KEY (channel, shares, share)
+);
