@@ -2,6 +2,8 @@
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
+#[cfg(feature = "cli")]
+mod catalog;
 mod errors;
 #[cfg(feature = "ollama")]
 mod ollama;

@@ -1,5 +1,7 @@
 //! Discord, on serenity's gateway, routes and rate limiter.
 
+#[cfg(feature = "cli")]
+mod check;
 mod gateway;
 mod listener;
 mod markup;

@@ -2,6 +2,8 @@
 //! they are stored.
 
 mod api;
+#[cfg(feature = "cli")]
+mod check;
 mod outgoing;
 mod updates;
 

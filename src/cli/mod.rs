@@ -1,15 +1,23 @@
 //! The command line.
 
+mod doctor;
+mod draft;
+mod import;
+mod init;
 mod listings;
+mod log_files;
 mod logging;
+mod operator;
 mod plugins;
 #[cfg(feature = "ollama")]
 mod pull;
+mod questions;
 mod records;
 mod reload;
 mod serve;
 #[cfg(feature = "mcp")]
 mod servers;
+mod service;
 mod tools;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
@@ -28,17 +36,38 @@ use crate::{
 ///
 /// Its config and data are in ~/.portunus, or in PORTUNUS_HOME.
 #[derive(Parser)]
-#[command(name = "portunus", version)]
+#[command(name = "portunus", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<AnyCommand>,
+}
+
+const EXAMPLES: &str = "Examples:
+  portunus init                        Set up a channel and a model
+  portunus import openclaw             Or bring over the set-up that you have
+  portunus start                       Run the bot
+  portunus doctor                      Find out what is wrong
+  git diff | portunus chat -m Review   Ask once, from a script";
+
+#[derive(Subcommand)]
+enum AnyCommand {
+    #[command(flatten)]
+    Configured(Command),
+    #[command(flatten)]
+    Operator(operator::Command),
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the bot; with no channel set up, chat in the terminal [default]
-    Start,
+    #[command(after_help = "Examples:\n  portunus start\n  RUST_LOG=debug portunus start --log-format json")]
+    Start {
+        /// How the log is written [default: PORTUNUS_LOG_FORMAT, or else text]
+        #[arg(long, value_name = "FORMAT")]
+        log_format: Option<logging::Style>,
+    },
     /// Chat in the terminal, also beside a running bot
+    #[command(after_help = "Examples:\n  portunus chat\n  git diff | portunus chat -m 'Review this'")]
     Chat {
         /// Send this, with any piped input after it, print the answer and exit
         #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -147,19 +176,17 @@ pub fn main() -> ExitCode {
 
 /// The same with plugins of your own, which load if `plugins.enabled` names them.
 pub fn main_with(plugins: Vec<Plugin>) -> ExitCode {
-    let command = Cli::parse().command.unwrap_or(Command::Start);
+    let command = Cli::parse().command.unwrap_or(AnyCommand::Configured(Command::Start { log_format: None }));
     let secrets = Secrets::default();
     let run = || {
-        let loaded = Loaded::read(
-            Home::locate()?,
-            secrets.clone(),
-            Registry::new(crate::wiring::built_in(), plugins).into(),
-        )?;
-        let serves = matches!(command, Command::Start) && !crate::wiring::channel_configs(&loaded).is_empty();
-        logging::init(&loaded, serves);
+        let plugins = Registry::new(crate::wiring::built_in(), plugins).into();
+        let place = operator::Place { home: Home::locate()?, secrets: secrets.clone(), plugins };
         // One thread is enough for work that is all waiting, and keeps memory and latency low.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(command.run(loaded, serves));
+        let outcome = match command {
+            AnyCommand::Configured(command) => runtime.block_on(command.run_logged(&place)),
+            AnyCommand::Operator(command) => runtime.block_on(Box::pin(command.run(&place))),
+        };
         runtime.shutdown_background();
         outcome
     };
@@ -177,10 +204,20 @@ pub fn main_with(plugins: Vec<Plugin>) -> ExitCode {
 }
 
 impl Command {
+    async fn run_logged(self, place: &operator::Place) -> Result<ExitCode> {
+        let (mut loaded, mut serves, mut style) = (place.load()?, false, None);
+        if let Self::Start { log_format } = self {
+            loaded = Box::pin(place.offer_init(loaded)).await?;
+            (serves, style) = (!crate::wiring::channel_configs(&loaded).is_empty(), log_format);
+        }
+        let _flushed_at_the_end = logging::init(&loaded, serves, style);
+        self.run(loaded, serves).await.inspect_err(logging::last_words)
+    }
+
     async fn run(self, loaded: Loaded, serves: bool) -> Result<ExitCode> {
         match self {
-            Self::Start if serves => serve::start(loaded).await?,
-            Self::Start => return serve::chat_instead(loaded).await,
+            Self::Start { .. } if serves => serve::start(loaded).await?,
+            Self::Start { .. } => return serve::chat_instead(loaded).await,
             Self::Chat { message } => return serve::chat(loaded, message).await,
             Self::Plugin(command) => command.run(&loaded).await?,
             Self::Skills(SkillsCommand::Sync { name, from, git_ref, target, overwrite }) => {

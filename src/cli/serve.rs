@@ -66,7 +66,9 @@ async fn run(bot: Bot, loaded: Loaded, shutdown: impl Future<Output = ()>) -> Re
 }
 
 pub(super) async fn chat_instead(loaded: Loaded) -> Result<ExitCode> {
-    eprintln!("Neither TELEGRAM_BOT_TOKEN nor DISCORD_BOT_TOKEN is set, so this is the terminal chat.");
+    eprintln!(
+        "No channel is set up, so this is the terminal chat. `portunus init` adds Telegram or Discord."
+    );
     chat(loaded, None).await
 }
 

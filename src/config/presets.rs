@@ -11,7 +11,7 @@ pub(crate) struct Preset {
     pub name: &'static str,
     kind: &'static str,
     dialect: &'static str,
-    base_url: &'static str,
+    pub base_url: &'static str,
     pub key_variable: &'static str,
     /// The variable by which the vendor's own tools are pointed elsewhere, with the same key.
     url_variable: Option<&'static str>,

@@ -82,7 +82,7 @@ pub(crate) struct Engine {
     signals: mpsc::UnboundedSender<Signal>,
     settings: watch::Receiver<Arc<Settings>>,
     channels: BTreeMap<String, Link>,
-    toolbox: Toolbox,
+    pub toolbox: Toolbox,
     skills: Skills,
     secrets: Secrets,
     workspaces: Option<PathBuf>,

@@ -1,6 +1,7 @@
 //! Turns a config into a bot. This is the only module that names the adapters.
 
 mod adapters;
+pub(crate) mod checks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

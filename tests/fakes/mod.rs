@@ -1,5 +1,6 @@
 //! Stand-ins for the services that the bot talks to. They refuse what the real ones refuse.
 
+pub mod accounts;
 pub mod chat;
 mod discord;
 pub mod model;
