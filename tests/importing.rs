@@ -50,7 +50,8 @@ async fn openclaw_is_previewed_and_keeps_its_limits() {
     let rig = empty_home().await;
     let source = openclaw(&rig);
     assert!(rig.run(&["import", "openclaw", "--dry-run"]).await.stdout.contains("[channels.telegram]"));
-    assert!(!rig.pipe("n\n", &["import", "openclaw"]).await.success && !rig.home().exists());
+    assert!(!rig.pipe("n\n", &["import", "openclaw"]).await.success);
+    assert_eq!(rig.home().read_dir().unwrap().count(), 0);
     let report = import(&rig, "openclaw").await;
     mentions(
         &report,

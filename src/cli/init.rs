@@ -188,13 +188,17 @@ impl Setup {
     async fn model(&mut self) -> Result<()> {
         let keyed = PRESETS.iter().find(|preset| self.loaded.vars.get(preset.key_variable).is_some());
         let mut default = keyed.map_or("ollama", |preset| preset.name).to_owned();
-        let mut given = self.options.provider.clone();
+        let (mut given, mut tried) = (self.options.provider.clone(), None);
         if given.is_none() && !self.options.yes {
             let names = PRESETS.map(|preset| preset.name).join(", ");
             eprintln!("\nThe providers are {names}.\nAny other name sets up a server of your own.");
         }
         let (provider, catalog) = loop {
             let name = given.take().map_or_else(|| self.ask("Provider", &default), Ok)?.to_lowercase();
+            // Another provider's key must not go to the address that was given for the first.
+            if tried.replace(name.clone()).is_some_and(|before| before != name) {
+                (self.options.base_url, self.options.kind) = (None, None);
+            }
             match self.provider(&name).await {
                 Ok(catalog) => break (name, catalog),
                 Err(problem) if problem.is::<Unchecked>() => self.retry(problem)?,
