@@ -26,7 +26,7 @@ pub(super) fn read(file: &Path, plan: &mut Plan) -> Result<Value> {
     for (name, server) in members(&mut config, "mcp.servers") {
         servers::add(plan, name, server.take());
     }
-    let accounts = openclaw_access::channels(plan, &mut config);
+    let accounts = openclaw_access::read(plan, &mut config);
     let workspace = openclaw_agents::read(plan, &mut config, &accounts);
     PERSONA_FILES.iter().for_each(|name| plan.persona(name, workspace.join(name)));
     for name in ["IDENTITY.md", "USER.md", "MEMORY.md", "HEARTBEAT.md", "memory"] {

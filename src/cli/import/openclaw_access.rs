@@ -20,7 +20,7 @@ struct Groups {
 }
 
 /// Gives the account that was chosen for each channel.
-pub(super) fn channels(plan: &mut Plan, config: &mut Value) -> BTreeMap<String, String> {
+pub(super) fn read(plan: &mut Plan, config: &mut Value) -> BTreeMap<String, String> {
     let (owners, mut accounts) = (config.list("commands.ownerAllowFrom"), BTreeMap::new());
     let usual_policy = config.text("channels.defaults.groupPolicy").unwrap_or("allowlist".into());
     for owner in owners.iter().filter(|it| !it.starts_with("telegram:") && !it.starts_with("discord:")) {
