@@ -84,7 +84,7 @@ pub(crate) struct Engine {
     signals: mpsc::UnboundedSender<Signal>,
     settings: watch::Receiver<Arc<Settings>>,
     channels: BTreeMap<String, Link>,
-    toolbox: Toolbox,
+    pub toolbox: Toolbox,
     skills: Skills,
     secrets: Secrets,
     workspaces: Option<PathBuf>,
