@@ -6,6 +6,8 @@ mod discord;
 mod telegram;
 #[cfg(feature = "terminal")]
 mod terminal;
+#[cfg(feature = "web")]
+mod web;
 
 #[cfg(feature = "discord")]
 pub use discord::Discord;
@@ -13,6 +15,8 @@ pub use discord::Discord;
 pub use telegram::Telegram;
 #[cfg(feature = "terminal")]
 pub use terminal::Terminal;
+#[cfg(feature = "web")]
+pub use web::Web;
 
 /// A channel could not be set up.
 #[derive(Debug, thiserror::Error)]

@@ -24,6 +24,16 @@ pub(crate) fn built_in() -> Vec<Plugin> {
         Plugin::channel("discord", "Discord", VERSION, |DiscordTable { token, api_url, roles_in_dms }| {
             Ok(crate::channels::Discord::with_api(given(&token)?, api_url)?.roles_in_dms(roles_in_dms))
         }),
+        #[cfg(feature = "web")]
+        Plugin::channel("web", "Web console", VERSION, |table: WebTable| {
+            use crate::channels::Web;
+            let address = table.listen.unwrap_or(Web::DEFAULT_ADDRESS);
+            let console = match &table.token {
+                Some(token) => Web::new(address, token),
+                None => Web::with_token_file(address, &table.token_file),
+            };
+            Ok(console?.proxy_hosts(&table.proxy_hosts)?)
+        }),
         #[cfg(feature = "openai")]
         Plugin::provider("openai", "Chat Completions", VERSION, |table: ProviderTable| {
             let dialect =
@@ -67,6 +77,19 @@ struct DiscordTable {
     api_url: Option<Url>,
     #[serde(default)]
     roles_in_dms: bool,
+}
+
+#[cfg(feature = "web")]
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WebTable {
+    listen: Option<std::net::SocketAddr>,
+    token: Option<String>,
+    /// Filled in by `channel_configs`, which is after the config is checked.
+    #[serde(default)]
+    token_file: std::path::PathBuf,
+    #[serde(default)]
+    proxy_hosts: Vec<String>,
 }
 
 #[derive(Deserialize)]

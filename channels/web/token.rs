@@ -1,0 +1,60 @@
+//! The secret that opens the console.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
+
+use crate::{channels::SetupError, files};
+
+const SHORTEST: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct Token(String);
+
+impl Token {
+    pub fn new(secret: &str) -> Result<Self, SetupError> {
+        let secret = secret.trim();
+        if secret.len() < SHORTEST || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(SetupError(format!(
+                "its token needs at least {SHORTEST} ASCII characters and no spaces; leave it out to have one made"
+            )));
+        }
+        Ok(Self(secret.into()))
+    }
+
+    pub fn kept_in(file: &Path) -> Result<Self, SetupError> {
+        let secret = match files::read_text(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => generate(file),
+            read => read,
+        };
+        let in_file = |problem: String| SetupError(format!("{}: {problem}", file.display()));
+        Self::new(&secret.map_err(|error| in_file(error.to_string()))?)
+            .map_err(|_| in_file("this is no usable token; delete the file to have one made".into()))
+    }
+
+    /// Its time depends on the length of `offered` alone.
+    pub fn matches(&self, offered: &[u8]) -> bool {
+        let pairs = offered.iter().zip(self.0.bytes().cycle());
+        let difference = pairs.fold(offered.len() ^ self.0.len(), |so_far, (offered, own)| {
+            std::hint::black_box(so_far | usize::from(offered ^ own))
+        });
+        difference == 0
+    }
+}
+
+fn generate(file: &Path) -> io::Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    let secret = BASE64_URL_SAFE_NO_PAD.encode(random);
+    let folder = file.parent().unwrap_or(Path::new("."));
+    files::create_private_dir(folder)?;
+    // A temporary file is private from the start, and a crash leaves no half of a token.
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(new, "{secret}")?;
+    new.as_file().sync_all()?;
+    new.persist(file)?;
+    Ok(secret)
+}
