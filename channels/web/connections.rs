@@ -5,7 +5,7 @@ use std::{
     net::SocketAddr,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -18,7 +18,7 @@ use tokio::{
 };
 
 const MOST_OPEN: usize = 64;
-/// A connection that takes no answer for this long is closed, however slowly it goes on asking.
+/// How long a connection may lie idle, and how long a request may take from its first byte to its answer.
 pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Connections {
@@ -40,7 +40,10 @@ impl Listener for Connections {
         let place = self.places.clone().acquire_owned().await.ok();
         let (stream, peer) = Listener::accept(&mut self.listener).await;
         _ = stream.set_nodelay(true);
-        (Connection { stream, deadline: Box::pin(sleep(LONGEST_SILENCE)), _place: place }, peer)
+        (
+            Connection { stream, deadline: Box::pin(sleep(LONGEST_SILENCE)), asking: false, _place: place },
+            peer,
+        )
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -51,10 +54,16 @@ impl Listener for Connections {
 pub(super) struct Connection {
     stream: TcpStream,
     deadline: Pin<Box<Sleep>>,
+    /// Whether a request has begun, so that sending it slowly cannot move the deadline.
+    asking: bool,
     _place: Option<OwnedSemaphorePermit>,
 }
 
 impl Connection {
+    fn renew_deadline(&mut self) {
+        self.deadline.as_mut().reset(Instant::now() + LONGEST_SILENCE);
+    }
+
     fn in_time(&mut self, context: &mut Context<'_>) -> io::Result<()> {
         match self.deadline.as_mut().poll(context) {
             Poll::Ready(()) => Err(io::ErrorKind::TimedOut.into()),
@@ -70,7 +79,11 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         self.in_time(context)?;
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let read = ready!(Pin::new(&mut self.stream).poll_read(context, buffer));
+        if !std::mem::replace(&mut self.asking, true) {
+            self.renew_deadline();
+        }
+        Poll::Ready(read)
     }
 }
 
@@ -81,8 +94,9 @@ impl AsyncWrite for Connection {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         self.in_time(context)?;
-        let written = std::task::ready!(Pin::new(&mut self.stream).poll_write(context, bytes));
-        self.deadline.as_mut().reset(Instant::now() + LONGEST_SILENCE);
+        let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes));
+        self.asking = false;
+        self.renew_deadline();
         Poll::Ready(written)
     }
 

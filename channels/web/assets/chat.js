@@ -8,13 +8,24 @@ const [scroller, draft, composer] = ["scroller", "draft", "composer"].map(byId);
 let drawn = new Map();
 let commands = [];
 let typingTimer;
+let following = true;
+let lastTop = 0;
 
 export function scrollToEnd() {
+  following = true;
   scroller.scrollTop = scroller.scrollHeight;
 }
 
+// The end stays in view as a picture loads or a phone's keyboard opens, until the person scrolls up.
+scroller.addEventListener("scroll", () => {
+  const nearEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  following = nearEnd || (following && scroller.scrollTop >= lastTop);
+  lastTop = scroller.scrollTop;
+});
+const resized = new ResizeObserver(() => following && scrollToEnd());
+[scroller, byId("messages")].forEach((part) => resized.observe(part));
+
 function apply({ order, changed, typing }) {
-  const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
   drawn = new Map(order.map((id) => [id, changed[id] ? drawMessage(changed[id], id) : drawn.get(id)]));
   arrange(byId("messages"), [...drawn.values()]);
   if (Object.values(changed).some(({ buttons, tone }) => buttons.length > 0 || tone === "notice")) cardsMoved();

@@ -80,6 +80,5 @@ export function drawMessage({ author, tone, pieces, buttons, file }, id) {
   richText(pieces),
   file && attachment(file, id),
   buttons.length > 0 && buttonRow(buttons),
-  tone === "question" && html("div", { class: "muted" }, "Your next message answers this."),
   author === "person" && tone === "failure" && html("strong", {}, "Not sent"));
 }

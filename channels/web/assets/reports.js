@@ -36,13 +36,13 @@ function literal(value) {
 export function audit(records) {
   if (!records.length) return [empty("No decisions yet.")];
   const row = (record) => [
-    new Date(record.at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }),
+    html("time", {}, new Date(record.at).toLocaleString([], { dateStyle: "short", timeStyle: "medium" })),
     badge(record.decision),
     record.arguments
       ? html("details", {}, html("summary", {}, record.subject), html("pre", {}, literal(record.arguments)))
       : record.subject,
-    [`${record.channel} ${record.address.chat}`, record.requester && muted(`asked by ${record.requester}`)],
-    record.by ?? record.rule,
+    [`${record.channel} ${record.address.chat}`, record.requester && muted(`for user ${record.requester}`)],
+    record.by ? `user ${record.by}` : record.rule,
   ];
   return [table(["Time", "Decision", "Subject", "Chat", "Decided by"], records.toReversed().map(row))];
 }

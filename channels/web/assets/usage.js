@@ -10,11 +10,14 @@ const SERIES = [
 ];
 const compact = new Intl.NumberFormat([], { notation: "compact" }).format;
 const whole = new Intl.NumberFormat().format;
+// Prices are in whatever currency the config uses.
+const money = (amount) => amount.toFixed(amount < 1 ? 4 : 2);
 const dayName = new Intl.DateTimeFormat([], { month: "short", day: "numeric", timeZone: "UTC" }).format;
 
 function total(rows) {
   const sum = (key) => rows.reduce((soFar, row) => soFar + Number(row[key] ?? 0), 0);
-  const cost = rows.some((row) => row.cost !== null) ? `$${sum("cost").toFixed(2)}` : "no price";
+  const priced = rows.filter((row) => row.cost !== null).length;
+  const cost = priced ? `${priced < rows.length ? "> " : ""}${money(sum("cost"))}` : "no price";
   return { input: sum("input"), cached: sum("cached"), output: sum("output"), cost };
 }
 
