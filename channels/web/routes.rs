@@ -79,6 +79,7 @@ impl IntoResponse for Refusal {
 
 impl Console {
     async fn hand_over(&self, event: Event) -> Result<StatusCode, Refusal> {
+        self.inbox.alive();
         match self.inbox.receive(event).await? {
             Receipt::Taken => Ok(StatusCode::NO_CONTENT),
             Receipt::Refused(reason) => Err(Refusal(StatusCode::CONFLICT, reason)),

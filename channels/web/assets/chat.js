@@ -38,6 +38,7 @@ function apply({ order, changed, typing }) {
 
 function showConnection(state, words) {
   if (byId("connection").className === state) return;
+  if (state === "good") toast("");
   Object.assign(byId("connection"), { className: state, textContent: words });
 }
 
