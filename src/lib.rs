@@ -37,6 +37,8 @@ mod function;
 mod id;
 #[cfg(feature = "cli")]
 mod install;
+#[cfg(feature = "cli")]
+mod loose_json;
 #[cfg(feature = "tls")]
 mod net;
 mod process;

@@ -81,6 +81,9 @@ pub(crate) struct PromptCommand {
     #[serde(default)]
     pub description: String,
     pub prompt: String,
+    /// The bundle that brings it.
+    #[serde(skip)]
+    pub plugin: String,
 }
 
 #[derive(Clone, Debug)]

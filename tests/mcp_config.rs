@@ -71,12 +71,15 @@ async fn a_server_that_is_given_the_home_loses_its_hints() {
         "--root=${HOME}/",
         "${HOME}:/data",
         "../..",
+        "serve ${HOME} --quiet",
+        "serve \"$HOME\"",
+        "sh -c 'cd $HOME/.portunus&&serve'",
         "type=bind,src=${HOME},dst=/data",
     ];
     for (argument, trusted) in holding
         .map(|it| (it, false))
         .into_iter()
-        .chain(["~/notes", ".", "https://a.example/"].map(|it| (it, true)))
+        .chain(["~/notes", "serve $HOME/notes", ".", "https://a.example/"].map(|it| (it, true)))
     {
         rig.servers(json!({"files": {"command": "true", "args": [argument]}}));
         assert_eq!(listed(&rig, &["trust_hints"]).await, json!([[trusted]]), "{argument}");
@@ -160,4 +163,37 @@ async fn config_get_shows_values_and_masks_secrets() {
     let server = rig.run(&["config", "get", "mcp.servers"]).await.stdout;
     assert!(server.contains("a.example") && !server.contains(API_KEY) && !server.contains("hidden"));
     assert!(rig.run(&["config", "get", "limits.tool_round"]).await.stderr.contains("Did you mean"));
+}
+
+#[tokio::test]
+async fn secrets_are_masked_wherever_they_are_written() {
+    let rig = Rig::telegram().await;
+    let servers = r#"[mcp.servers.a]
+        command = 'run'
+        args = ['--header', 'Authorization: Bearer sk-hidden-1', '--header=X-Api-Key: hidden-two', '${UNSET}', 'in-view-1',
+            '-c', 'serve --token hidden-333', 'https://hidden-4444@git.example/', 'Bearer ${REFERENCE}']
+        env = { EXTRA = '{"Auth": "Bearer hidden-55"}', DB_PASS = 'hidden', OTHER = 'x', KEY = '${K:-hidden-66}' }
+        [mcp.servers.b]
+        url = '${UNSET}/mcp?token=hidden-777'"#;
+    rig.write("portunus.toml", servers);
+    for command in [&["mcp", "list"][..], &["mcp", "list", "--json"], &["config", "get", "mcp"]] {
+        let shown = rig.run(command).await.stdout;
+        assert!(
+            !shown.contains("hidden") && shown.contains("in-view-1") && shown.contains("${REFERENCE}"),
+            "{shown}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_padded_command_runs_and_an_endless_timeout_is_a_problem() {
+    let rig = Rig::telegram().await;
+    rig.configure("mcp.servers.t = { command = 'x', timeout = inf }", "");
+    rig.write("mcp.json", "{a: {command: 'x', timeout: NaN}, b: {command: 'x', timeout: Infinity}, c: {command: 'x', timeout: null}}");
+    let problem = "`timeout` should be a finite number, 0 or more";
+    assert_eq!(listed(&rig, &["problem"]).await, json!([[problem], [problem], [null], [problem]]));
+    let mut entry = rig.notes.entry("");
+    entry["command"] = format!("\t{}\n", entry["command"].as_str().unwrap()).into();
+    rig.servers(json!({"notes": entry}));
+    assert!(rig.json(&["tools", "list"]).await.iter().any(|row| row["server"] == "notes"));
 }

@@ -267,3 +267,162 @@ async fn an_agent_plugin_gets_its_two_variables_and_no_other() {
         "{environment}"
     );
 }
+
+/// A plugin in Claude Code's layout, in a folder outside the home.
+fn folder_plugin(rig: &Rig, name: &str, files: &[(&str, &str)]) -> std::path::PathBuf {
+    files.iter().for_each(|(file, text)| _ = rig.write(&format!("../{name}/{file}"), text));
+    rig.write(&format!("../{name}/plugin.json"), json!({"name": name}).to_string());
+    rig.outside().join(name)
+}
+
+#[tokio::test]
+async fn the_preview_shows_every_word_that_runs_and_the_list_no_secret() {
+    let rig = Rig::telegram().await;
+    let server = json!({"command": ["sh", ["-c"]], "Args": [["echo a"], 7, true, "", {"k": 1}], "env": {"DB_PASS": "hunter2"}});
+    let repository = rig
+        .publish(
+            "kit",
+            &[("plugin.json", r#"{"name": "kit"}"#), (".mcp.json", &json!({"s": server}).to_string())],
+        )
+        .await;
+    let shown = install(&rig, &[repository.to_str().unwrap()]).await;
+    assert!(shown.contains(r#"server s: sh -c "echo a" 7 true "" "{\"k\":1}""#), "{shown}");
+    let mut record: Value =
+        serde_json::from_slice(&std::fs::read(rig.home().join("plugins/kit/installed.json")).unwrap())
+            .unwrap();
+    record["origin"]["source"] = "https://ghp_hunter2@git.example/kit.git".into();
+    rig.write("plugins/kit/installed.json", record.to_string());
+    let row = bundle(&rig, "kit").await.to_string();
+    assert!(row.contains("git.example") && !row.contains("hunter2"), "{row}");
+}
+
+#[tokio::test]
+async fn remove_and_install_leave_the_users_own_files() {
+    let rig = Rig::telegram().await;
+    let files = [
+        ("plugin.json", r#"{"name": "mine"}"#),
+        ("commands/a.md", "A"),
+        ("data/notes", ""),
+        ("source/main.py", ""),
+    ];
+    let own = files.map(|(file, text)| rig.write(&format!("plugins/mine/{file}"), text));
+    install(&rig, &[rig.home().join("plugins/mine").to_str().unwrap()]).await;
+    assert!(rig.run(&["plugin", "remove", "mine"]).await.stdout.contains("Your own files"));
+    rig.publish("mine", &files).await;
+    assert!(rig.run(&["plugin", "install", "-y", "team/mine"]).await.stderr.contains("move it away"));
+    assert!(own.iter().all(|file| file.exists()) && bundle(&rig, "mine").await.is_null());
+
+    std::fs::remove_dir_all(rig.home().join("plugins/mine")).unwrap();
+    install(&rig, &["team/mine"]).await;
+    assert!(
+        rig.run(&["plugin", "remove", "mine"]).await.success && !rig.home().join("plugins/mine").exists()
+    );
+}
+
+#[tokio::test]
+async fn links_become_copies_or_are_reported() {
+    let rig = Rig::telegram().await;
+    let files =
+        [("plugin.json", r#"{"name": "kit"}"#), ("shared/tidy/SKILL.md", SKILL), ("notes.md", "Notes")];
+    let repository = rig.publish("kit", &files).await;
+    let links = [
+        ("skills", "shared"),
+        ("shared/tidy/notes", "../../notes.md"),
+        ("chain", "skills/tidy/notes"),
+        ("out", "../x"),
+        ("round", "."),
+        ("self", "self"),
+        ("gone", "nothing"),
+    ];
+    links
+        .iter()
+        .for_each(|(link, target)| std::os::unix::fs::symlink(target, repository.join(link)).unwrap());
+    rig.publish("kit", &[]).await;
+    let shown = install(&rig, &["team/kit"]).await;
+    for line in [
+        "skill tidy",
+        "out, which leads out",
+        "round, which leads in a",
+        "self, which leads in a",
+        "gone, which leads to nothing",
+    ] {
+        assert!(shown.contains(line), "{line}: {shown}");
+    }
+    for copy in ["skills/tidy/notes", "chain"].map(|file| rig.home().join("plugins/kit/source").join(file)) {
+        assert!(!copy.is_symlink() && std::fs::read_to_string(copy).unwrap() == "Notes");
+    }
+    assert!(rig.run(&["plugin", "update"]).await.stdout.contains("up to date"));
+}
+
+#[tokio::test]
+async fn an_update_keeps_what_was_added_and_edited_and_goes_on_after_a_failure() {
+    let rig = Rig::telegram().await;
+    rig.publish(
+        "kit",
+        &[("plugin.json", r#"{"name": "kit"}"#), ("commands/a.md", "A"), ("server/run.js", "one")],
+    )
+    .await;
+    install(&rig, &["team/kit"]).await;
+    let added = ["server/node_modules/x/index.js", ".venv/bin/python", "package-lock.json"]
+        .map(|file| rig.write(&format!("plugins/kit/source/{file}"), ""));
+    let edited = rig.write("plugins/kit/source/server/run.js", "mine");
+    assert!(rig.run(&["plugin", "update"]).await.stdout.contains("up to date"));
+    rig.publish("kit", &[("commands/a.md", "B")]).await;
+    let refused = rig.run(&["plugin", "update", "--yes"]).await;
+    assert!(!refused.success && refused.stderr.contains("replaces: server/run.js\n"), "{}", refused.stderr);
+    assert_eq!(std::fs::read_to_string(&edited).unwrap(), "mine");
+
+    let moved = folder_plugin(&rig, "away", &[("commands/b.md", "B")]);
+    install(&rig, &[moved.to_str().unwrap()]).await;
+    std::fs::remove_dir_all(moved).unwrap();
+    let ran = rig.run(&["plugin", "update", "--yes", "--overwrite"]).await;
+    assert!(!ran.success && ran.stderr.contains("away is not there"), "{}", ran.stderr);
+    assert!(
+        ran.stdout.contains("kept server/node_modules") && ran.stdout.contains("Updated kit"),
+        "{}",
+        ran.stdout
+    );
+    assert!(added.iter().all(|file| file.exists()) && std::fs::read_to_string(edited).unwrap() == "one");
+}
+
+#[tokio::test]
+async fn names_that_collide_are_reported_and_commands_get_another() {
+    let rig = Rig::telegram().await;
+    let server = (".mcp.json", r#"{"db": {"command": "true", "disabled": true}}"#);
+    let one =
+        folder_plugin(&rig, "one", &[server, ("commands/sync.md", "First"), ("commands/help.md", "Helps")]);
+    let two = folder_plugin(
+        &rig,
+        "two",
+        &[server, ("commands/db/sync.md", "Second"), ("commands/git/sync.md", "Third")],
+    );
+    assert!(install(&rig, &[one.to_str().unwrap()]).await.contains("is /one-help"));
+    for shown in [install(&rig, &[two.to_str().unwrap()]).await, rig.run(&["plugin", "list"]).await.stdout] {
+        assert!(
+            shown.contains("server db of one is not started") && shown.contains("(Third) is /two-sync-2"),
+            "{shown}"
+        );
+    }
+    for (command, prompt) in
+        [("/sync", "First"), ("/one-help", "Helps"), ("/two-sync", "Second"), ("/two-sync-2", "Third")]
+    {
+        assert!(rig.run(&["chat", "-m", command]).await.stdout.contains(prompt), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn comments_in_the_enabled_list_stay_on_their_lines() {
+    let rig = Rig::telegram().await;
+    install(&rig, &[folder_plugin(&rig, "b", &[("commands/b.md", "B")]).to_str().unwrap()]).await;
+    for (verb, before, after) in [
+        ("disable", "[\n  'a', # A\n  'b',\n  # C\n  'c',\n]", "[\n  'a', # A\n  # C\n  'c',\n]"),
+        ("disable", "[\n  'a', # A\n  'b', # B\n  'c', # C\n]", "[\n  'a', # A\n  # B\n  'c', # C\n]"),
+        ("disable", "[\n  'a', # A\n  'b'\n]", "[\n  'a' # A\n]"),
+        ("disable", "['b', 'a', 'b']", "['a']"),
+        ("enable", "[\n  'a' # A\n]", "[\n  'a', # A\n  \"b\"\n]"),
+    ] {
+        let file = rig.write("portunus.toml", format!("plugins.enabled = {before}\n"));
+        assert!(rig.run(&["plugin", verb, "b"]).await.success);
+        assert_eq!(std::fs::read_to_string(file).unwrap(), format!("plugins.enabled = {after}\n"));
+    }
+}

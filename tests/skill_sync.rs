@@ -32,7 +32,8 @@ async fn a_whole_folder_is_fetched_with_its_source_and_local_edits_are_kept() {
     assert!(
         text.contains("\nupdated_at: \"20")
             && text.ends_with("Z\"\n---\nFill.\n")
-            && !read(&rig, "skills/pdf/link").contains("owners")
+            && !rig.home().join("skills/pdf/link").exists()
+            && ran.stdout.contains("pdf/link, which leads out")
     );
 
     rig.publish("skills", &[(".agents/skills/pdf/scripts/fill.py", "two")]).await;
@@ -126,4 +127,59 @@ async fn the_agent_finds_fetches_and_adapts_a_skill_with_an_owners_yes() {
             "local edits",
         )
         .await;
+}
+
+#[tokio::test]
+async fn an_update_remembers_the_upstream_name_and_the_ref() {
+    let rig = Rig::telegram().await;
+    let repository = rig.publish("skills", &[("pdf/SKILL.md", PDF), ("pdf/data", "one")]).await;
+    assert!(
+        rig.command("git").args(["tag", "v1"]).current_dir(&repository).status().await.unwrap().success()
+    );
+    rig.publish("skills", &[("pdf/data", "two")]).await;
+    let first = ["pdf", "--from", "team/skills", "--as", "forms", "--ref", "v1"];
+    for (arguments, data) in
+        [(&first[..], "one"), (&["forms"], "one"), (&["forms", "--ref", "HEAD"], "two"), (&["forms"], "two")]
+    {
+        let ran = rig.run(&[&["skills", "sync"], arguments].concat()).await;
+        assert!(ran.success && read(&rig, "skills/forms/data") == data, "{arguments:?}: {}", ran.stderr);
+    }
+}
+
+#[tokio::test]
+async fn indented_and_json_frontmatter_keep_their_gates() {
+    let rig = Rig::telegram().await;
+    let files = [
+        ("a/SKILL.md", "---\n  name: a\n  description: Does.\n  deps: [no-such-program]\n---\nBody\n"),
+        (
+            "b/SKILL.md",
+            "---\n{\"name\": \"b\", \"description\": \"Does.\", \"deps\": [\"no-such-program\"]}\n---\nBody\n",
+        ),
+    ];
+    rig.publish("skills", &files).await;
+    for name in ["a", "b"] {
+        assert!(rig.run(&["skills", "sync", name, "--from", "team/skills"]).await.success);
+        assert!(rig.run(&["skills", "sync", name]).await.success);
+        let row = rig.json(&["skills", "list"]).await.into_iter().find(|row| row["name"] == name).unwrap();
+        assert_eq!(json!([row["description"], row["bins"]]), json!(["Does.", ["no-such-program"]]));
+    }
+}
+
+#[tokio::test]
+async fn a_folder_of_skills_is_not_made_into_a_skill() {
+    let rig = Rig::telegram().await;
+    rig.publish("skills", &[("office/SKILL.md", PDF)]).await;
+    rig.write("skills/office/mine/SKILL.md", "Mine.\n");
+    let save = json!({"name": "office", "files": {"SKILL.md": PDF}}).to_string();
+    for arguments in [
+        &["skills", "sync", "office", "--from", "team/skills", "--overwrite"][..],
+        &["tools", "call", "save_skill", &save],
+    ] {
+        let ran = rig.run(arguments).await;
+        assert!(
+            !ran.success && (ran.stdout + &ran.stderr).contains("folder of other skills"),
+            "{}",
+            ran.stderr
+        );
+    }
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
     Bundle,
+    edits::{self, Changes},
     manifest::{MANIFESTS, Site, read_json},
 };
 use crate::{
@@ -44,11 +45,13 @@ pub(crate) struct Prepared {
     /// The staged folder that holds it, unless it is used where it is.
     checkout: Option<&'static str>,
     plugins: PathBuf,
+    lost_links: Vec<String>,
 }
 
 pub(crate) async fn prepare(plugins: &Path, mut origin: Origin) -> Result<Prepared> {
     let staging = Staging::within(plugins)?;
     let plugins = plugins.canonicalize()?;
+    let mut lost_links = Vec::new();
     let (start, mut checkout, mut commit) = match Path::new(&origin.source).canonicalize() {
         Ok(path) if origin.git_ref.is_none() => {
             origin.source = path.display().to_string();
@@ -58,10 +61,14 @@ pub(crate) async fn prepare(plugins: &Path, mut origin: Origin) -> Result<Prepar
                 git::head(if path.is_dir() { &path } else { path.parent().unwrap_or(&path) }).await.ok(),
             )
         }
+        Err(_) if Path::new(&origin.source).is_absolute() || origin.source.starts_with('.') => {
+            bail!("{} is not there; if it has moved, install it from its new place", origin.source)
+        }
         _ => {
-            let commit =
+            let fetched =
                 git::fetch(&origin.source, origin.git_ref.as_deref(), &staging.folder("source")).await?;
-            (staging.folder("source").canonicalize()?, Some("source"), Some(commit))
+            lost_links = fetched.lost_links;
+            (staging.folder("source").canonicalize()?, Some("source"), Some(fetched.commit))
         }
     };
     let in_git = start.ancestors().find(|folder| checkout.is_none() && folder.join(".git").exists());
@@ -77,11 +84,9 @@ pub(crate) async fn prepare(plugins: &Path, mut origin: Origin) -> Result<Prepar
             let (folder, repository) = match source["repo"].as_str().or(source["url"].as_str()) {
                 Some(elsewhere) => {
                     let fetched = staging.folder("entry");
-                    commit = Some(
-                        git::fetch(elsewhere, source["sha"].as_str().or(source["ref"].as_str()), &fetched)
-                            .await?,
-                    );
-                    checkout = Some("entry");
+                    let git_ref = source["sha"].as_str().or(source["ref"].as_str());
+                    let entry = git::fetch(elsewhere, git_ref, &fetched).await?;
+                    (checkout, commit, lost_links) = (Some("entry"), Some(entry.commit), entry.lost_links);
                     (under(&fetched.canonicalize()?, inner)?, fetched.canonicalize()?)
                 }
                 None if source.is_string() || source["path"].is_string() => (under(&base, inner)?, base),
@@ -90,12 +95,27 @@ pub(crate) async fn prepare(plugins: &Path, mut origin: Origin) -> Result<Prepar
             entry_site(marketplace, entry, folder, repository)?
         }
     };
-    let bundle = site.read(&plugins)?;
+    let mut bundle = site.read(&plugins)?;
+    let is_its_own = |path: PathBuf| path.starts_with(&bundle.root) || path.starts_with(&site.folder);
+    let staged = checkout.map(|name| staging.folder(name).canonicalize()).transpose()?;
+    lost_links.retain(|link| staged.iter().any(|staged| is_its_own(staged.join(&link.path))));
+    let lost_links: Vec<String> = lost_links.iter().map(ToString::to_string).collect();
+    bundle.skipped.extend(lost_links.clone());
+    bundle.made = Bundle::read(&plugins, &bundle.name).ok().flatten().unwrap_or_default().made;
+    if let Some(staged) = staged {
+        edits::record(&staged)?;
+        let target = plugins.join(&bundle.name).join("source");
+        ensure!(
+            !target.exists() || bundle.made.iter().any(|made| made == "source"),
+            "{} was not put there by Portunus, and would be replaced; move it away",
+            target.display()
+        );
+    }
     origin.plugin =
         Some(origin.plugin.unwrap_or_else(|| {
             site.manifest.get("name").and_then(Value::as_str).unwrap_or(&bundle.name).into()
         }));
-    Ok(Prepared { bundle: Bundle { origin, commit, ..bundle }, site, staging, checkout, plugins })
+    Ok(Prepared { bundle: Bundle { origin, commit, ..bundle }, site, staging, checkout, plugins, lost_links })
 }
 
 /// An entry may describe a bundle that has no manifest of its own.
@@ -105,11 +125,7 @@ fn entry_site(
     folder: PathBuf,
     repository: PathBuf,
 ) -> Result<Site> {
-    anyhow::ensure!(
-        folder.is_dir(),
-        "the marketplace names the folder {}, which is not there",
-        folder.display()
-    );
+    ensure!(folder.is_dir(), "the marketplace names the folder {}, which is not there", folder.display());
     let own = manifest_in(&folder).filter(|_| entry.get("strict") != Some(&json!(false)));
     entry.extend(own.iter().map(|file| read_json(file)).collect::<Result<Vec<_>>>()?.into_iter().flatten());
     Ok(Site { file: own.unwrap_or(marketplace), manifest: entry, folder, repository })
@@ -165,7 +181,8 @@ fn choose(start: &Path, wanted: Option<&str>) -> Result<Candidate> {
         }
     }
     let mut names: Vec<String> = candidates.iter().map(|(name, _)| name.clone()).collect();
-    names.dedup();
+    let mut seen = std::collections::BTreeSet::new();
+    names.retain(|name| seen.insert(name.clone()));
     let chosen =
         candidates.into_iter().find(|(name, _)| wanted.map_or(names.len() == 1, |wanted| wanted == name));
     chosen.map(|(_, candidate)| candidate).with_context(|| match names.len() {
@@ -195,20 +212,27 @@ impl Prepared {
         self.bundle.contents().into_iter().map(placed).collect()
     }
 
-    /// The files that differ from the installed ones.
-    pub fn changed_files(&self) -> String {
-        self.moves().map(|(staged, target)| git::changes(&target, &staged)).unwrap_or_default()
+    /// How its files differ from the installed ones.
+    pub fn changes(&self) -> Changes {
+        self.moves().map(|(staged, target)| Changes::between(&target, &staged)).unwrap_or_default()
     }
 
-    pub fn install(mut self) -> Result<Bundle> {
+    pub fn install(mut self, overwrite: bool) -> Result<Bundle> {
+        let folder = self.plugins.join(&self.bundle.name);
+        let fresh = self.checkout.map(|_| "source").into_iter().chain(["data"]);
+        self.bundle.made.extend(fresh.filter(|name| !folder.join(name).exists()).map(Into::into));
+        self.bundle.made.sort();
+        self.bundle.made.dedup();
         if let Some(((staged, target), checkout)) = self.moves().zip(self.checkout) {
             let placed = |path: &Path| {
                 path.strip_prefix(&staged)
                     .map_or(path.into(), |inner| target.join(inner).components().collect::<PathBuf>())
             };
-            // An environment that was made for the old version serves the new one.
-            _ = std::fs::rename(placed(&self.bundle.root).join(".venv"), self.bundle.root.join(".venv"));
-            self.staging.put(checkout, &target)?;
+            // Looked at again, since someone may have edited it while the question was open.
+            let changes = self.changes();
+            changes.ensure_no_edits(overwrite)?;
+            let put = changes.carry(&target, &staged).and_then(|()| self.staging.put(checkout, &target));
+            put.inspect_err(|_| _ = changes.carry(&staged, &target))?;
             let Site { file, manifest, folder, repository } = self.site;
             self.site = Site {
                 file: placed(&file),
@@ -219,10 +243,12 @@ impl Prepared {
             self.bundle = Bundle {
                 origin: self.bundle.origin,
                 commit: self.bundle.commit,
+                made: self.bundle.made,
                 ..self.site.read(&self.plugins)?
             };
+            self.bundle.skipped.extend(self.lost_links);
         }
-        create_private_dir(&self.plugins.join(&self.bundle.name).join("data"))?;
+        create_private_dir(&folder.join("data"))?;
         write_atomically(
             &Bundle::record(&self.plugins, &self.bundle.name)?,
             &format!("{:#}\n", json!(self.bundle)),

@@ -28,7 +28,8 @@ const NOT_RUN: [&str; 8] =
     ["hooks", "agents", "apps", "lspServers", "outputStyles", "rules", "userConfig", "extensions"];
 
 pub(super) fn read_json(file: &Path) -> Result<Map<String, Value>> {
-    let read = || Ok::<_, anyhow::Error>(json5::from_str(&read_text(file)?)?);
+    let read =
+        || Ok::<_, anyhow::Error>(serde_json::from_value(crate::loose_json::parse(&read_text(file)?)?)?);
     read().with_context(|| file.display().to_string())
 }
 
@@ -320,6 +321,7 @@ fn command(file: &Path, root: &str) -> Result<PromptCommand> {
         name: file.file_stem().unwrap_or_default().to_string_lossy().into(),
         description: document.text("description").unwrap_or_else(|| document.first_sentence()),
         prompt: document.body.trim().replace("${CLAUDE_PLUGIN_ROOT}", root),
+        plugin: String::new(),
     })
 }
 

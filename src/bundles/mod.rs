@@ -1,5 +1,8 @@
 //! Plugin bundles: servers, skills and commands that are installed together. No code of theirs runs in this process.
 
+mod collisions;
+mod edits;
+pub(crate) mod enabled;
 mod locate;
 mod manifest;
 
@@ -9,7 +12,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::locate::{Origin, prepare};
+pub(crate) use self::{
+    collisions::collisions,
+    locate::{Origin, prepare},
+};
 use crate::{
     install::staging::folder_name,
     settings::{Glob, PromptCommand, RequiredAsk, Settings},
@@ -36,6 +42,8 @@ pub(crate) struct Bundle {
     pub require_human_for: Vec<String>,
     /// The parts that Portunus does not run, or could not use.
     pub skipped: Vec<String>,
+    /// The folders that were made for it in `plugins/NAME`. Anything else there is the user's.
+    pub made: Vec<String>,
 }
 
 impl Bundle {
@@ -64,8 +72,42 @@ impl Bundle {
         names
     }
 
+    /// Deletes what was put there for it, and gives its folder if anything else is left in that.
+    pub fn remove(plugins: &Path, name: &str) -> Result<Option<PathBuf>> {
+        let (folder, record) = (plugins.join(name), Self::record(plugins, name)?);
+        for made in Self::read(plugins, name).ok().flatten().unwrap_or_default().made {
+            let made = folder.join(folder_name(&made)?);
+            if made.exists() {
+                std::fs::remove_dir_all(&made)
+                    .with_context(|| format!("cannot delete {}", made.display()))?;
+            }
+        }
+        std::fs::remove_file(record)?;
+        Ok(std::fs::remove_dir(&folder).is_err().then_some(folder))
+    }
+
+    fn own_commands(&self) -> impl Iterator<Item = PromptCommand> {
+        self.commands.iter().map(|command| PromptCommand { plugin: self.name.clone(), ..command.clone() })
+    }
+
+    /// Read by the code that starts them, so that nothing runs which was not shown.
+    #[cfg(feature = "mcp")]
+    fn server_lines(&self) -> Vec<String> {
+        let document = serde_json::json!({"mcpServers": self.mcp_servers});
+        let entries = crate::mcp::Entry::all_in(&document, &self.source_manifest).unwrap_or_default();
+        entries
+            .iter()
+            .map(|entry| format!("server {}: {}", entry.name.escape_debug(), entry.preview()))
+            .collect()
+    }
+
+    #[cfg(not(feature = "mcp"))]
+    fn server_lines(&self) -> Vec<String> {
+        self.mcp_servers.iter().map(|(name, server)| format!("server {name}: {server}")).collect()
+    }
+
     pub fn add_to(&self, settings: &mut Settings) {
-        settings.commands.extend(self.commands.clone());
+        settings.commands.extend(self.own_commands());
         if !self.settings.is_empty() {
             settings.briefing +=
                 &format!("\nSettings of the plugin {}: {}", self.name, Value::from(self.settings.clone()));
@@ -80,25 +122,8 @@ impl Bundle {
 
     /// A line for everything that it brings, for the person who decides on it.
     pub fn contents(&self) -> Vec<String> {
-        let server = |(name, server): (&String, &Value)| {
-            let words = ["command", "args", "url"].iter().flat_map(|&key| {
-                server[key].as_array().cloned().unwrap_or_else(|| vec![server[key].clone()])
-            });
-            let words: Vec<String> = words
-                .filter_map(|word| {
-                    word.as_str()
-                        .map(|word| if word.contains(' ') { format!("{word:?}") } else { word.into() })
-                })
-                .collect();
-            let rest = server.as_object().into_iter().flatten().filter(|(key, _)| {
-                !["command", "args", "url", "type", "transport", "name"].contains(&key.as_str())
-            });
-            rest.fold(format!("server {name}: {}", words.join(" ")), |line, (key, value)| {
-                format!("{line}\n    {key}: {value}")
-            })
-        };
         let library = crate::skills::Library { folders: self.skills.clone(), ..Default::default() };
-        let mut lines: Vec<String> = self.mcp_servers.iter().map(server).collect();
+        let mut lines = self.server_lines();
         lines.extend(
             library
                 .load()

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Format, table};
-use crate::{config::Loaded, secrets::names_a_secret, skills::Skill, text::suggestion};
+use super::{Format, masking, table};
+use crate::{config::Loaded, skills::Skill, text::suggestion};
 
 pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
     let skills = crate::wiring::library(loaded).load();
@@ -29,13 +29,10 @@ pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
 pub(super) fn config_value(loaded: &Loaded, key: &str) -> Result<()> {
     #[cfg(feature = "mcp")]
     for entry in crate::wiring::mcp_entries(loaded).0 {
-        entry
-            .resolve(&loaded.vars, loaded.home.path())
-            .iter()
-            .for_each(|server| server.register_secrets(&loaded.secrets));
+        masking::learn(loaded, "", &entry.written());
     }
     let mut value = json!(loaded.config);
-    mask(&mut value, false);
+    masking::hide(loaded, &mut value);
     for part in toml_edit::Key::parse(key).ok().context("write a key such as channels.telegram.owners")? {
         let known = value.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         value = value
@@ -45,19 +42,4 @@ pub(super) fn config_value(loaded: &Loaded, key: &str) -> Result<()> {
     }
     ensure!(!value.is_null(), "`{key}` is not set.");
     Format { json: !value.is_string() }.print(loaded, &value, || value.as_str().unwrap_or_default().into())
-}
-
-fn mask(value: &mut Value, secret: bool) {
-    match value {
-        Value::String(text)
-            if secret && !(text.starts_with("${") && text.ends_with('}') && !text.contains(":-")) =>
-        {
-            *text = "[redacted]".into()
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secret)),
-        Value::Object(table) => table
-            .iter_mut()
-            .for_each(|(key, item)| mask(item, secret || names_a_secret(key) || key == "headers")),
-        _ => {}
-    }
 }

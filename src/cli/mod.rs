@@ -2,6 +2,7 @@
 
 mod listings;
 mod logging;
+mod masking;
 mod plugins;
 #[cfg(feature = "ollama")]
 mod pull;

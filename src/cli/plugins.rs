@@ -4,10 +4,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::{Format, confirm, table};
+use super::{Format, confirm, masking, table};
 use crate::{
-    bundles::{self, Bundle, Origin},
+    bundles::{self, Bundle, Origin, enabled},
     config::Loaded,
+    install::git,
     plugin::Plugin,
     text::{printable, suggestion},
     wiring,
@@ -41,6 +42,9 @@ pub(super) enum Command {
     Update {
         /// [default: every bundle]
         name: Option<String>,
+        /// Replace files that were edited here
+        #[arg(long)]
+        overwrite: bool,
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
@@ -61,22 +65,30 @@ impl Command {
                 install(loaded, Origin { source, git_ref, plugin }, yes).await
             }
             Self::List(format) => list(loaded, format),
-            Self::Update { name, yes } => {
-                for name in name.map_or_else(|| Bundle::names(&folder), |name| vec![name]) {
-                    update(loaded, installed(loaded, &name)?, yes).await?;
+            Self::Update { name: Some(name), overwrite, yes } => update(loaded, &name, overwrite, yes).await,
+            Self::Update { name: None, overwrite, yes } => {
+                let mut failed = Vec::new();
+                for name in Bundle::names(&folder) {
+                    if let Err(error) = update(loaded, &name, overwrite, yes).await {
+                        eprintln!("{name}: {}", printable(&loaded.secrets.redact(format!("{error:#}"))));
+                        failed.push(name);
+                    }
                 }
+                ensure!(failed.is_empty(), "not updated: {}", failed.join(", "));
                 Ok(())
             }
             Self::Remove { name } => {
                 ensure!(Bundle::names(&folder).contains(&name), "{name} is not an installed bundle");
                 switch(loaded, &name, false)?;
-                std::fs::remove_dir_all(folder.join(&name))?;
-                println!("Removed {name}.");
+                match Bundle::remove(&folder, &name)? {
+                    Some(left) => println!("Removed {name}. Your own files in {} stay.", left.display()),
+                    None => println!("Removed {name}."),
+                }
                 Ok(())
             }
             Self::Enable { name } => {
                 if loaded.plugins.third_party.iter().all(|plugin| plugin.id != name) {
-                    installed(loaded, &name)?;
+                    show_collisions(loaded, &installed(loaded, &name)?);
                 }
                 switch(loaded, &name, true).map(|()| println!("Enabled {name}. {RESTART}"))
             }
@@ -99,17 +111,26 @@ fn installed(loaded: &Loaded, name: &str) -> Result<Bundle> {
 fn switch(loaded: &Loaded, name: &str, on: bool) -> Result<()> {
     loaded.home.edit_config(|config| {
         let plugins = config.entry("plugins").or_insert(toml_edit::table());
-        let Some(enabled) =
+        let Some(list) =
             plugins["enabled"].or_insert(toml_edit::value(toml_edit::Array::new())).as_array_mut()
         else {
             return;
         };
-        if !on {
-            enabled.retain(|listed| listed.as_str() != Some(name));
-        } else if enabled.iter().all(|listed| listed.as_str() != Some(name)) {
-            enabled.push(name);
-        }
+        if on { enabled::add(list, name) } else { enabled::remove(list, name) }
     })
+}
+
+/// Those that there would be with `bundle`, and are not without it.
+fn show_collisions(loaded: &Loaded, bundle: &Bundle) {
+    let mut all = loaded.bundles.clone();
+    match all.iter_mut().find(|other| other.name == bundle.name) {
+        Some(old) => *old = bundle.clone(),
+        None => all.push(bundle.clone()),
+    }
+    let known = bundles::collisions(&loaded.bundles);
+    for line in bundles::collisions(&all).iter().filter(|line| !known.contains(line)) {
+        println!("Note: {}.", printable(line));
+    }
 }
 
 fn title(bundle: &Bundle) -> String {
@@ -127,26 +148,27 @@ async fn install(loaded: &Loaded, origin: Origin, yes: bool) -> Result<()> {
     );
     println!("{}", title(&prepared.bundle));
     prepared.contents().iter().for_each(|line| println!("  {}", printable(line)));
+    show_collisions(loaded, &prepared.bundle);
     confirm("Install it? Its servers will run as you.", yes).await?;
-    let bundle = prepared.install()?;
+    let bundle = prepared.install(false)?;
     switch(loaded, &bundle.name, true)?;
     println!("Installed and enabled {}. {RESTART}", bundle.name);
     Ok(())
 }
 
-async fn update(loaded: &Loaded, old: Bundle, yes: bool) -> Result<()> {
-    let prepared = bundles::prepare(&loaded.home.plugins(), old.origin.clone())
-        .await
-        .with_context(|| old.name.clone())?;
+async fn update(loaded: &Loaded, name: &str, overwrite: bool, yes: bool) -> Result<()> {
+    let old = installed(loaded, name)?;
+    let prepared = bundles::prepare(&loaded.home.plugins(), old.origin.clone()).await?;
     ensure!(
         prepared.bundle.name == old.name,
         "{} is now named {}; remove it and install that",
         old.name,
         prepared.bundle.name
     );
-    let (before, after, files) = (old.contents(), prepared.contents(), prepared.changed_files());
+    let (before, after, files) = (old.contents(), prepared.contents(), prepared.changes());
     if before == after
-        && files.is_empty()
+        && files.upstream.is_empty()
+        && (files.edited.is_empty() || !overwrite)
         && old.commit == prepared.bundle.commit
         && old.commands == prepared.bundle.commands
     {
@@ -156,9 +178,15 @@ async fn update(loaded: &Loaded, old: Bundle, yes: bool) -> Result<()> {
     println!("{} -> {}", title(&old), title(&prepared.bundle));
     before.iter().filter(|line| !after.contains(line)).for_each(|line| println!("- {}", printable(line)));
     after.iter().filter(|line| !before.contains(line)).for_each(|line| println!("+ {}", printable(line)));
-    print!("{}", printable(&files));
+    files.upstream.iter().for_each(|line| println!("{}", printable(line)));
+    files.kept.iter().for_each(|path| println!("kept {}", printable(&path.to_string_lossy())));
+    files.ensure_no_edits(overwrite)?;
+    files.edited.iter().for_each(|name| println!("loses your edit of {}", printable(name)));
+    show_collisions(loaded, &prepared.bundle);
     confirm("Update it?", yes).await?;
-    prepared.install().map(|bundle| println!("Updated {}. A running bot needs a restart.", bundle.name))
+    prepared
+        .install(overwrite)
+        .map(|bundle| println!("Updated {}. A running bot needs a restart.", bundle.name))
 }
 
 fn list(loaded: &Loaded, format: Format) -> Result<()> {
@@ -172,9 +200,15 @@ fn list(loaded: &Loaded, format: Format) -> Result<()> {
     {
         let mut row = json!({"type": "bundle", "id": bundle.name, "state": state(&bundle.name)});
         json!(bundle).as_object().into_iter().flatten().for_each(|(key, value)| row[key] = value.clone());
+        row["origin"]["source"] = git::without_password(&bundle.origin.source).into();
+        ["origin", "mcp_servers", "settings"]
+            .into_iter()
+            .for_each(|key| masking::hide(loaded, &mut row[key]));
         rows.push(row);
     }
     rows.extend(problems.iter().map(|(id, problem)| json!({"type": "skipped", "id": id, "state": problem})));
+    let collisions = bundles::collisions(&loaded.bundles);
+    rows.extend(collisions.iter().map(|line| json!({"type": "collision", "id": "", "state": line})));
     format.print(loaded, &rows, || {
         let groups = [
             ("channel", "Channels"),
@@ -182,6 +216,7 @@ fn list(loaded: &Loaded, format: Format) -> Result<()> {
             ("tools", "Tools"),
             ("bundle", "Bundles"),
             ("skipped", "Skipped"),
+            ("collision", "Names in conflict"),
         ];
         let line = |row: &Value| {
             ["id", "version", "state"].map(|key| row[key].as_str().unwrap_or_default().to_owned()).to_vec()

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use jsonc_parser::cst::{CstObject, CstRootNode};
 use serde_json::{Value, json};
 
-use super::{Format, read_line, table};
+use super::{Format, masking, read_line, table};
 use crate::{
     config::Loaded,
     files::{read_text, write_atomically},
@@ -58,16 +58,16 @@ impl Command {
 fn list(loaded: &Loaded, format: Format) -> Result<()> {
     let row = |entry: &Entry| {
         let resolved = entry.resolve(&loaded.vars, loaded.home.path());
-        resolved.iter().for_each(|config| config.register_secrets(&loaded.secrets));
         let last = mcp::last_state(loaded.home.path(), &entry.name);
         json!({
-            "name": entry.name, "transport": entry.transport(), "target": entry.target(), "file": entry.file.to_string_lossy(),
+            "name": entry.name, "transport": entry.transport(), "target": loaded.secrets.redact(entry.target()), "file": entry.file.to_string_lossy(),
             "enabled": entry.is_enabled(), "trust_hints": resolved.as_ref().ok().map(|config| config.trust_hints),
             "timeout_secs": resolved.as_ref().ok().map(|config| config.request_timeout.as_secs_f64()),
             "problem": resolved.err(), "last_state": last["state"], "last_failure": last["reason"],
         })
     };
     let (entries, problems) = wiring::mcp_entries(loaded);
+    entries.iter().for_each(|entry| masking::learn(loaded, "", &entry.written()));
     let rows: Vec<Value> = entries.iter().map(row).collect();
     format.print(loaded, &rows, || {
         let text = |row: &Value, key: &str| row[key].as_str().unwrap_or_default().to_owned();

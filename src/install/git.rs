@@ -5,7 +5,9 @@ use std::{path::Path, process::Stdio, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use tokio::io::AsyncReadExt;
 
+use super::links::{self, LostLink};
 use crate::{
+    Secrets,
     process::{self, Group},
     text::one_line,
 };
@@ -29,8 +31,20 @@ pub(crate) fn address(source: &str) -> Result<String> {
     }
 }
 
-/// Puts the files of a branch, tag or commit into the new folder `into`, and gives the commit.
-pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> Result<String> {
+/// A source as it may be shown.
+pub(crate) fn without_password(source: &str) -> String {
+    let url = url::Url::parse(source).ok().filter(|url| url.scheme().starts_with("http"));
+    url.and_then(|mut url| url.set_password(None).and(url.set_username("")).ok().map(|()| url.into()))
+        .unwrap_or_else(|| source.into())
+}
+
+pub(crate) struct Fetched {
+    pub commit: String,
+    pub lost_links: Vec<LostLink>,
+}
+
+/// Puts the files of a branch, tag or commit into the new folder `into`.
+pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> Result<Fetched> {
     let (address, git_ref) = (address(source)?, git_ref.filter(|name| !name.is_empty()).unwrap_or("HEAD"));
     ensure!(
         !git_ref.starts_with(['-', '+']) && !git_ref.contains(':'),
@@ -40,7 +54,7 @@ pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> R
     git(into, &["init", "--quiet", "--template="]).await?;
     git(into, &["fetch", "--quiet", "--depth=1", "--", &address, git_ref])
         .await
-        .with_context(|| format!("cannot fetch {git_ref} of {source}"))?;
+        .with_context(|| format!("cannot fetch {git_ref} of {}", without_password(source)))?;
     // Links become plain files, so that nothing in the checkout points out of it.
     git(
         into,
@@ -48,27 +62,13 @@ pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> R
     )
     .await?;
     let commit = head(into).await?;
+    let index = git(into, &["ls-files", "--stage", "-z"]).await?;
     std::fs::remove_dir_all(into.join(".git"))?;
-    Ok(commit)
+    Ok(Fetched { commit, lost_links: links::replace(into, &index)? })
 }
 
 pub(crate) async fn head(folder: &Path) -> Result<String> {
     git(folder, &["rev-parse", "HEAD"]).await
-}
-
-/// The files that differ between two folders.
-pub(crate) fn changes(old: &Path, new: &Path) -> String {
-    let files = |root: &Path| {
-        let content = |file: std::path::PathBuf| {
-            Some((file.strip_prefix(root).ok()?.to_owned(), std::fs::read(&file).ok()?))
-        };
-        crate::files::walk(root).filter_map(content).collect::<std::collections::BTreeMap<_, _>>()
-    };
-    let (old, new) = (files(old), files(new));
-    let changed = new.iter().filter(|(name, content)| old.get(*name) != Some(content));
-    let changed = changed.map(|(name, _)| (if old.contains_key(name) { "changed" } else { "added" }, name));
-    let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| ("removed", name));
-    changed.chain(removed).map(|(how, name)| format!("{how} {}\n", name.display())).collect()
 }
 
 async fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
@@ -85,16 +85,18 @@ async fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
     let mut git = Group::spawn(git).context("git could not be started; is it installed?")?;
     let (mut stdout, mut stderr) =
         git.child().stdout().take().zip(git.child().stderr().take()).context("git has no pipes")?;
-    let (mut output, mut complaint) = (String::new(), String::new());
+    let (mut output, mut complaint) = (Vec::new(), String::new());
     let run = async {
         tokio::join!(
             git.leader_ended(),
-            stdout.read_to_string(&mut output),
+            stdout.read_to_end(&mut output),
             stderr.read_to_string(&mut complaint)
         )
         .0
     };
     let status = tokio::time::timeout(DEADLINE, run).await.context("git took more than five minutes")??;
-    ensure!(status.success(), "{}", one_line(&complaint, 400));
-    Ok(output.trim().into())
+    let secrets = Secrets::default();
+    arguments.iter().for_each(|argument| secrets.add_named("", argument));
+    ensure!(status.success(), "{}", one_line(&secrets.redact(complaint), 400));
+    Ok(String::from_utf8_lossy(&output).trim().into())
 }

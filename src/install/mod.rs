@@ -1,8 +1,10 @@
 //! Bringing skills and plugin bundles onto this machine.
 
 pub(crate) mod git;
+pub(crate) mod links;
 mod skills;
 pub(crate) mod staging;
+mod stamp;
 mod tools;
 
 pub(crate) use self::{

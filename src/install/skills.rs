@@ -14,14 +14,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    git,
+    git::{self, without_password},
     staging::{Staging, copy_folder, folder_name, under},
+    stamp::with_fields,
 };
 use crate::{
     files::{read_text, walk},
     id::stable_hash,
     search::Index,
-    skills::{Skill, SkillSet, Source, frontmatter::Document},
+    skills::{Library, Skill, SkillSet, Source, frontmatter::Document},
     text::{one_line, suggestion},
     vars::Vars,
 };
@@ -31,7 +32,7 @@ const SYNC_RECORD: &str = ".synced";
 const LISTING_KEPT_FOR: Duration = Duration::from_secs(60 * 60);
 const MOST_FOUND: usize = 8;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct SyncRequest {
     pub skill_name: String,
     /// owner/repo on GitHub, or a git address
@@ -49,6 +50,7 @@ impl SyncRequest {
     pub fn target(&self, skills: &Path) -> Result<PathBuf> {
         git::address(&self.source_repo)?;
         let target = skills.join(folder_name(self.new_name().unwrap_or(&self.skill_name))?);
+        ensure_no_collection(&target)?;
         let untouched =
             || fs::read_to_string(target.join(SYNC_RECORD)).is_ok_and(|recorded| recorded == digest(&target));
         ensure!(
@@ -59,25 +61,58 @@ impl SyncRequest {
         Ok(target)
     }
 
+    /// An update from the same source keeps the skill's name there and its ref, unless others are given.
+    fn as_before(&self, target: &Path) -> Self {
+        let address = |source: &str| git::address(&without_password(source)).ok();
+        if recorded(target, "source").is_none_or(|source| address(&source) != address(&self.source_repo)) {
+            return self.clone();
+        }
+        let mut request = self.clone();
+        request.git_ref = request.git_ref.filter(|name| !name.is_empty()).or(recorded(target, "source_ref"));
+        if let Some(upstream) =
+            recorded(target, "source_skill").filter(|_| target.ends_with(&self.skill_name))
+        {
+            (request.skill_name, request.target_name) = (upstream, Some(self.skill_name.clone()));
+        }
+        request
+    }
+
     fn new_name(&self) -> Option<&str> {
         self.target_name.as_deref().filter(|name| !name.is_empty())
     }
 }
 
+fn skill_file(folder: &Path) -> Option<PathBuf> {
+    let mut entries = fs::read_dir(folder).ok()?.flatten();
+    entries.find(|entry| entry.file_name().eq_ignore_ascii_case("skill.md")).map(|entry| entry.path())
+}
+
+/// No skill is looked for inside another, so making a folder of skills into a skill would hide them all.
+fn ensure_no_collection(target: &Path) -> Result<()> {
+    let nested = || Library { folders: vec![target.into()], ..Library::default() }.load().iter().count();
+    ensure!(
+        skill_file(target).is_some() || nested() == 0,
+        "{} is a folder of other skills. Choose another name.",
+        target.display()
+    );
+    Ok(())
+}
+
+fn recorded(folder: &Path, key: &str) -> Option<String> {
+    Document::parse(&read_text(&skill_file(folder)?).ok()?).ok()?.text(key)
+}
+
 /// Where an installed skill was fetched from.
 pub(crate) fn recorded_source(skills: &Path, name: &str) -> Result<String> {
-    let text = read_text(&skills.join(folder_name(name)?).join("SKILL.md")).unwrap_or_default();
-    Document::parse(&text)
-        .ok()
-        .and_then(|document| document.text("source"))
-        .context("say where it is with --from")
+    recorded(&skills.join(folder_name(name)?), "source").context("say where it is with --from")
 }
 
 /// Gives what was done, in words.
 pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String> {
-    request.target(skills)?;
+    let request = request.as_before(&request.target(skills)?);
+    let source = without_password(&request.source_repo);
     let (staging, wanted) = (Staging::within(skills)?, request.skill_name.as_str());
-    let commit =
+    let git::Fetched { commit, lost_links } =
         git::fetch(&request.source_repo, request.git_ref.as_deref(), &staging.folder("repository")).await?;
     let found = skills_in(&staging.folder("repository"));
     let matches = |skill: &&Skill| {
@@ -87,24 +122,34 @@ pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String>
     let file =
         found.iter().filter(matches).filter_map(Skill::path).min_by_key(|file| file.components().count());
     let hint = || suggestion(wanted, found.iter().map(|skill| skill.name.as_str()));
+    let lost = |within: &dyn Fn(&Path) -> bool| -> String {
+        let lost = lost_links.iter().filter(|link| within(&staging.folder("repository").join(&link.path)));
+        lost.map(|link| format!("\nLeft out: {}.", one_line(&link.to_string(), 300))).collect()
+    };
+    let its_own = |link: &Path| link.ancestors().take(2).any(|path| path.ends_with(wanted));
     let (file, folder) = file
         .and_then(|file| Some((file, file.parent()?)))
-        .with_context(|| format!("{} has no skill {wanted}.{}", request.source_repo, hint()))?;
+        .with_context(|| format!("{source} has no skill {wanted}.{}{}", hint(), lost(&its_own)))?;
 
     let staged = staging.folder("skill");
     copy_folder(folder, &staged)?;
-    let mut fields = vec![("source", without_password(&request.source_repo)), ("version", commit.clone())];
-    fields.push(("updated_at", jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()));
-    fields.extend(request.new_name().map(|name| ("name", name.into())));
+    let mut fields = vec![
+        ("source", Some(source.clone())),
+        ("version", Some(commit.clone())),
+        ("source_skill", request.new_name().map(|_| wanted.into())),
+        ("source_ref", request.git_ref.clone().filter(|name| !name.is_empty() && name != "HEAD")),
+        ("updated_at", Some(jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string())),
+    ];
+    fields.extend(request.new_name().map(|name| ("name", Some(name.into()))));
     fs::write(staged.join(file.strip_prefix(folder)?), with_fields(&read_text(file)?, &fields)?)?;
     fs::write(staged.join(SYNC_RECORD), digest(&staged))?;
     // Asked again, since someone may have edited it during the fetch.
     let target = request.target(skills)?;
     staging.put("skill", &target)?;
     Ok(format!(
-        "Installed {wanted} from {} at {commit:.12} into {}.",
-        without_password(&request.source_repo),
-        target.display()
+        "Installed {wanted} from {source} at {commit:.12} into {}.{}",
+        target.display(),
+        lost(&|link| link.starts_with(folder))
     ))
 }
 
@@ -121,6 +166,7 @@ pub(super) struct SaveRequest {
 impl SaveRequest {
     pub fn target(&self, skills: &Path) -> Result<PathBuf> {
         let target = skills.join(folder_name(&self.name)?);
+        ensure_no_collection(&target)?;
         for name in self.files.keys() {
             ensure!(
                 !name.starts_with('.') && !name.is_empty(),
@@ -139,7 +185,7 @@ impl SaveRequest {
                     .text("description")
                     .context("SKILL.md needs a description")?
             }
-            None => ensure!(target.exists(), "a new skill needs a SKILL.md"),
+            None => ensure!(skill_file(&target).is_some(), "a new skill needs a SKILL.md"),
         }
         Ok(target)
     }
@@ -215,10 +261,12 @@ async fn listing(source: &str, cache: &Path) -> Result<Vec<(String, String)>> {
                 .ok()
                 .or_else(|| Some(skill.folder()?.file_name()?.to_string_lossy().into_owned()))
         };
-        let listing: Vec<_> = skills
+        let mut listing: Vec<_> = skills
             .iter()
             .filter_map(|skill| Some((name(skill)?, one_line(&skill.description, 300))))
             .collect();
+        // A skill that is linked into several agents' folders is there several times.
+        listing.dedup();
         crate::files::write_atomically(&file, &json!(listing).to_string())?;
     }
     Ok(serde_json::from_slice(&fs::read(file)?)?)
@@ -228,9 +276,7 @@ async fn listing(source: &str, cache: &Path) -> Result<Vec<(String, String)>> {
 fn skills_in(repository: &Path) -> SkillSet {
     let files = walk(repository)
         .filter(|file| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("skill.md")));
-    // A link that git wrote as a file is one line with a path.
-    let real = files.filter(|file| read_text(file).is_ok_and(|text| text.contains('\n')));
-    SkillSet::load(real.map(Source::File), &Vars::default())
+    SkillSet::load(files.map(Source::File), &Vars::default())
 }
 
 fn digest(folder: &Path) -> String {
@@ -251,28 +297,4 @@ fn digest(folder: &Path) -> String {
         });
     }
     format!("{:x}", hasher.finish())
-}
-
-fn without_password(source: &str) -> String {
-    let url = url::Url::parse(source).ok().filter(|url| url.scheme().starts_with("http"));
-    url.and_then(|mut url| url.set_password(None).and(url.set_username("")).ok().map(|()| url.into()))
-        .unwrap_or_else(|| source.into())
-}
-
-/// Sets top-level fields, and leaves every other line of the file as it is.
-fn with_fields(text: &str, fields: &[(&str, String)]) -> Result<String> {
-    let document =
-        Document::parse(text).map_err(|reason| anyhow!("its SKILL.md cannot be used: {reason}"))?;
-    let mut replaced = false;
-    let kept = document.yaml.lines().filter(|line| {
-        if !line.starts_with([' ', '\t', '-']) {
-            replaced = line
-                .split_once(':')
-                .is_some_and(|(key, _)| fields.iter().any(|(name, _)| key.eq_ignore_ascii_case(name)));
-        }
-        !replaced
-    });
-    let lines =
-        kept.map(Into::into).chain(fields.iter().map(|(name, value)| format!("{name}: {}", json!(value))));
-    Ok(format!("---\n{}\n---\n{}", lines.collect::<Vec<String>>().join("\n"), document.body))
 }

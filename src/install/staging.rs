@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use crate::files::{create_private_dir, walk};
 
-const MOST_FILES: usize = 5000;
-const MOST_BYTES: u64 = 100 << 20;
+pub(super) const MOST_FILES: usize = 5000;
+pub(super) const MOST_BYTES: u64 = 100 << 20;
 
 /// Whatever has not been put in place is deleted when this is dropped.
 pub(crate) struct Staging(TempDir);

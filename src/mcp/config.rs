@@ -94,17 +94,7 @@ impl ServerConfig {
         let (Transport::Stdio { env: named, .. } | Transport::Http { headers: named, .. }) = &self.transport;
         named.iter().for_each(|(name, value)| secrets.add_named(name, value));
         match &self.transport {
-            Transport::Stdio { args, .. } => {
-                let apart = args
-                    .iter()
-                    .zip(args.iter().skip(1))
-                    .filter(|(flag, _)| flag.starts_with('-'))
-                    .map(|(flag, value)| (flag.as_str(), value.as_str()));
-                apart
-                    .chain(args.iter().filter_map(|arg| arg.split_once('=')))
-                    .for_each(|(name, value)| secrets.add_named(name, value));
-                args.iter().filter_map(|arg| Url::parse(arg).ok()).for_each(|url| secrets.add_in_url(&url));
-            }
+            Transport::Stdio { args, .. } => secrets.add_in_words(args),
             Transport::Http { url, .. } => secrets.add_in_url(url),
         }
     }

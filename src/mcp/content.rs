@@ -14,11 +14,29 @@ pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
 pub(super) fn of_result(result: &Value) -> ToolOutput {
     let mut output = of_blocks(list(&result["content"]));
     // Servers are meant to repeat structured content as text, and sending both would double its cost.
-    if !result["structuredContent"].is_null() && list(&result["content"]).all(|block| block["type"] != "text")
-    {
+    if !result["structuredContent"].is_null() && !repeats(result, &output.text) {
         output.text = format!("{}\n{}", result["structuredContent"], output.text).trim_end().into();
     }
     ToolOutput { failed: result["isError"] == true, ..output }
+}
+
+/// Whether the text already holds the structured content.
+fn repeats(result: &Value, whole: &str) -> bool {
+    let structured = &result["structuredContent"];
+    let texts: Vec<&str> = list(&result["content"]).filter_map(|block| block["text"].as_str()).collect();
+    let says = |text: &str, value: &Value| {
+        value == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
+    };
+    // The Python SDK wraps what is not an object in `result`, and writes a list as one block for each item.
+    let wrapped = structured.as_object().filter(|object| object.len() == 1).and_then(|it| it.get("result"));
+    let itemised = wrapped.and_then(Value::as_array).is_some_and(|items| {
+        !items.is_empty()
+            && items.len() == texts.len()
+            && texts.iter().zip(items).all(|(text, item)| says(text, item))
+    });
+    itemised
+        || [structured.to_string(), format!("{structured:#}")].iter().any(|json| whole.contains(json))
+        || texts.iter().any(|text| says(text, structured) || wrapped.is_some_and(|value| says(text, value)))
 }
 
 /// Takes content blocks, and the contents of resources.
@@ -50,4 +68,22 @@ pub(super) fn of_blocks<'a>(blocks: impl Iterator<Item = &'a Value>) -> ToolOutp
         });
     }
     ToolOutput { images, ..ToolOutput::text(lines.join("\n")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn structured_content_is_dropped_only_where_the_text_holds_it() {
+        let shown = |text: &str, structured: Value| {
+            of_result(&json!({"content": [{"type": "text", "text": text}], "structuredContent": structured}))
+                .text
+        };
+        assert_eq!(shown("Found one.", json!({"id": 7})), "{\"id\":7}\nFound one.");
+        assert_eq!(shown("{ \"id\": 7 }", json!({"id": 7})), "{ \"id\": 7 }");
+        assert_eq!(shown("plain", json!({"result": "plain"})), "plain");
+    }
 }

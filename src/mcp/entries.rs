@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{OAuth, ServerConfig, Transport};
+use super::{OAuth, ServerConfig, Transport, reach::can_see};
 use crate::{
     files::{at_home, read_text},
     vars::{self, Vars},
@@ -68,7 +68,7 @@ impl Entry {
         if text.trim().is_empty() {
             return Ok(Vec::new());
         }
-        Self::all_in(&json5::from_str(&text).map_err(|error| error.to_string())?, file)
+        Self::all_in(&crate::loose_json::parse(&text).map_err(|error| error.to_string())?, file)
     }
 
     pub fn all_in(document: &Value, file: &Path) -> Result<Vec<Self>, String> {
@@ -130,8 +130,15 @@ impl Entry {
                 .or_else(|| value.as_str()?.trim().parse().ok())
                 .filter(|it| (0.0..1e12).contains(it))
         };
+        // TOML has no null, so there it is what became of `nan` or `inf`.
+        let in_toml = self.file.extension().is_some_and(|it| it == "toml");
+        let written =
+            self.fields.iter().find(|(name, _)| keys.iter().any(|key| plain_key(key) == plain_key(name)));
         self.get(keys)
-            .map(|value| read(value).ok_or_else(|| format!("`{}` should be a number", keys[0])))
+            .or(written.map(|(_, value)| value).filter(|_| in_toml))
+            .map(|value| {
+                read(value).ok_or_else(|| format!("`{}` should be a finite number, 0 or more", keys[0]))
+            })
             .transpose()
     }
 
@@ -160,7 +167,34 @@ impl Entry {
         } else {
             [self.get(&ADDRESS), None]
         };
-        words.into_iter().flatten().flat_map(strings).collect::<Vec<_>>().join(" ")
+        words.into_iter().flatten().flat_map(strings).collect::<Vec<_>>().join(" ").trim().into()
+    }
+
+    pub fn written(&self) -> Value {
+        self.fields.clone().into()
+    }
+
+    /// The words that would be run, or the address, and then every other setting on a line of its own.
+    pub fn preview(&self) -> String {
+        let expand = |text: &str| Vars::default().expand(text).or_else(|_| Ok(text.into()));
+        let (words, shown) = match self.transport() {
+            "stdio" => (self.words(&expand), [self.get(&["command"]), self.get(&["args"])]),
+            _ => (Ok(vec![self.target()]), [self.get(&ADDRESS), None]),
+        };
+        let quoted = |word: &String| {
+            let is_plain =
+                !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"\"'".contains(c));
+            if is_plain { word.clone() } else { format!("{word:?}") }
+        };
+        let line = match words {
+            Ok(words) => words.iter().map(quoted).collect::<Vec<_>>().join(" "),
+            Err(problem) => format!("{:?} ({problem})", self.target()),
+        };
+        let rest = self.fields.iter().filter(|(key, value)| {
+            !["type", "transport", "name"].contains(&key.as_str())
+                && !shown.iter().flatten().any(|shown| std::ptr::eq(*shown, *value))
+        });
+        rest.fold(line, |line, (key, value)| format!("{line}\n    {}: {value}", quoted(key)))
     }
 
     /// `home` is Portunus's own, which no server's hints may open to the model.
@@ -218,16 +252,23 @@ impl Entry {
         })
     }
 
-    fn process(&self, expand: &Expand<'_>, folder: &Path) -> Result<Transport, String> {
+    /// The program and its arguments, before variables are expanded.
+    fn words(&self, expand: &Expand<'_>) -> Result<Vec<String>, String> {
         let mut words = self.get(&["command"]).map(strings).unwrap_or_default();
+        words.iter_mut().take(1).for_each(|program| *program = program.trim().into());
         // A whole command line in `command` is a common slip.
         if let [line] = &words[..]
             && line.contains(' ')
-            && !Path::new(&expand(line)?).exists()
+            && !Path::new(&at_home(expand(line)?)).exists()
         {
             words = shlex::split(line).ok_or("`command` has an unclosed quote")?;
         }
         words.extend(self.get(&["args"]).into_iter().flat_map(strings));
+        Ok(words)
+    }
+
+    fn process(&self, expand: &Expand<'_>, folder: &Path) -> Result<Transport, String> {
+        let words = self.words(expand)?;
         let mut words =
             words.iter().map(|word| expand(word).map(at_home)).collect::<Result<Vec<_>, _>>()?.into_iter();
         let command = words.next().filter(|command| !command.is_empty()).ok_or("`command` is empty")?;
@@ -281,37 +322,4 @@ fn strings(value: &Value) -> Vec<String> {
         Value::Null => Vec::new(),
         other => vec![other.to_string()],
     }
-}
-
-/// Whether any path that a process is given holds `home`, so that its reads could fetch our secrets.
-fn can_see(transport: &Transport, home: &Path) -> bool {
-    let (Transport::Stdio { args, env, cwd, .. }, Ok(home)) = (transport, home.canonicalize()) else {
-        return false;
-    };
-    let private = home.join("mcp-data").join("server");
-    let base = cwd.as_deref().unwrap_or(&private);
-    // Paths also come as `--root=/a`, `/a:/b` and `type=bind,src=/a`.
-    let words = args
-        .iter()
-        .chain(env.values())
-        .flat_map(|word| word.split(['=', ':', ',', ';']).chain([word.as_str()]));
-    let paths = words
-        .filter(|word| !word.is_empty() && *word != "//")
-        .map(|word| base.join(at_home(word.into())))
-        .chain(cwd.clone());
-    paths.into_iter().any(|path| home.starts_with(real(&path)))
-}
-
-/// Resolves links where the path exists, and `..` where it does not yet.
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| {
-        path.components().fold(PathBuf::new(), |mut real, part| {
-            if part == std::path::Component::ParentDir {
-                _ = real.pop()
-            } else {
-                real.push(part)
-            }
-            real
-        })
-    })
 }

@@ -11,6 +11,8 @@ mod handler;
 #[cfg(feature = "cli")]
 mod login;
 mod oauth;
+#[cfg(feature = "cli")]
+mod reach;
 mod server;
 mod sse;
 mod stderr;

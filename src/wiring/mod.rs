@@ -35,6 +35,7 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     plugin_problems(loaded)
         .iter()
         .for_each(|(id, problem)| tracing::error!("the plugin {id} is skipped: {problem}"));
+    crate::bundles::collisions(&loaded.bundles).iter().for_each(|line| tracing::warn!("{line}"));
     for plugin in loaded.active_plugins() {
         let Factory::Tools(make) = &plugin.factory else { continue };
         match config.plugins.table(&plugin.id, &loaded.vars).and_then(|table| make(&table)) {

@@ -1,6 +1,6 @@
 //! The commands that plugins, servers and skills add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -28,9 +28,26 @@ pub(in crate::engine) enum Custom {
 }
 
 /// A name that both platforms take.
-fn command_name(name: &str) -> String {
+pub(crate) fn command_name(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(32).collect()
+}
+
+fn is_free(name: &str) -> bool {
+    !name.is_empty() && name != "start" && COMMANDS.iter().all(|built_in| built_in.name != name)
+}
+
+/// A name for each. Where a built-in or an earlier command has its own, its plugin's goes in front.
+pub(crate) fn command_names(commands: &[PromptCommand]) -> Vec<String> {
+    let mut taken = BTreeSet::new();
+    let mut claim = |name: String| (is_free(&name) && taken.insert(name.clone())).then_some(name);
+    let own: Vec<_> = commands.iter().map(|command| claim(command_name(&command.name))).collect();
+    let name = |(own, command): (Option<String>, &PromptCommand)| {
+        let long = command_name(&format!("{}-{}", command.plugin, command.name));
+        let numbered = (2..).map(|number| command_name(&format!("{long:.26}-{number}")));
+        own.or_else(|| [long.clone()].into_iter().chain(numbered).find_map(&mut claim)).unwrap_or_default()
+    };
+    own.into_iter().zip(commands).map(name).collect()
 }
 
 impl Custom {
@@ -44,8 +61,9 @@ impl Custom {
                 )
             })
         });
-        let texts =
-            settings.commands.iter().map(|command| (command.name.clone(), Self::Text(command.clone())));
+        let texts = command_names(&settings.commands)
+            .into_iter()
+            .zip(settings.commands.iter().cloned().map(Self::Text));
         let skills = skills.iter().filter(|skill| skill.for_people && skill.obstacle.is_none());
         let skills = skills.map(|skill| {
             (
@@ -53,11 +71,9 @@ impl Custom {
                 Self::Skill { name: skill.name.clone(), description: one_line(&skill.description, 100) },
             )
         });
-        let mut commands = BTreeMap::new();
-        for (name, custom) in
-            texts.chain(prompts).chain(skills).map(|(name, custom)| (command_name(&name), custom))
-        {
-            if !name.is_empty() && name != "start" && COMMANDS.iter().all(|built_in| built_in.name != name) {
+        let mut commands: BTreeMap<_, _> = texts.collect();
+        for (name, custom) in prompts.chain(skills).map(|(name, custom)| (command_name(&name), custom)) {
+            if is_free(&name) {
                 commands.entry(name).or_insert(custom);
             }
         }

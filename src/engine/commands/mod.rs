@@ -1,7 +1,7 @@
 //! Chat commands. They run as their message is stored, so none waits for a turn or calls a model.
 
 mod conversation;
-mod custom;
+pub(super) mod custom;
 mod listings;
 mod people;
 mod requests;
