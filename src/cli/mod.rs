@@ -8,6 +8,7 @@ mod listings;
 mod log_files;
 mod logging;
 mod operator;
+mod masking;
 mod plugins;
 #[cfg(feature = "ollama")]
 mod pull;

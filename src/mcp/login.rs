@@ -88,6 +88,9 @@ pub(crate) async fn log_in(
         .with_scopes(scopes)
         .with_preregistered_client(client_id);
     request.client_secret = client_secret.clone();
+    // Written in one step with what a refresh needs, since a running bot takes up the file as soon as it changes.
+    let granted = rmcp::transport::auth::InMemoryCredentialStore::new();
+    manager.set_credential_store(granted.clone());
     let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
     show(session.get_authorization_url());
     let callback = tokio::select! {
@@ -96,7 +99,9 @@ pub(crate) async fn log_in(
         () = tokio::time::sleep(PATIENCE) => return Err(anyhow!("nobody logged in within ten minutes")),
     };
     session.handle_callback_url(callback.trim()).await?;
+    let credentials = rmcp::transport::auth::CredentialStore::load(&granted).await?;
     Ok(login.change(|saved| {
+        saved.credentials = credentials;
         (saved.client_secret, saved.metadata, saved.challenge) = (client_secret, Some(metadata), None)
     })?)
 }

@@ -1,8 +1,8 @@
 //! Chat commands. They run as their message is stored, so none waits for a turn or calls a model.
 
 mod conversation;
-mod custom;
 mod jobs;
+pub(super) mod custom;
 mod listings;
 mod memory;
 mod people;
