@@ -2,6 +2,8 @@
 
 #[cfg(feature = "discord")]
 mod discord;
+#[cfg(any(feature = "telegram", feature = "discord"))]
+mod download;
 #[cfg(feature = "telegram")]
 mod telegram;
 #[cfg(feature = "terminal")]

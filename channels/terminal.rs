@@ -15,8 +15,8 @@ use tokio::sync::{Notify, oneshot};
 use crate::{
     MessageId, UserId,
     channel::{
-        Address, Button, Channel, Event, Inbox, Incoming, ListenError, Outgoing, Person, Profile, Receipt,
-        SendError, Tone,
+        Address, Button, Channel, Event, File, Inbox, Incoming, ListenError, Outgoing, Person, Profile,
+        Receipt, SendError, Tone,
     },
     text::printable,
 };
@@ -198,6 +198,13 @@ impl Channel for Terminal {
     }
 }
 
+/// A terminal cannot show a file, so it gets a private copy and its path.
+fn hand_over(File { name, content }: &File) -> io::Result<String> {
+    let mut copy = tempfile::Builder::new().prefix("portunus-").suffix(&format!("-{name}")).tempfile()?;
+    copy.write_all(content)?;
+    Ok(format!("[{name}, {} bytes, saved as {}]", content.len(), copy.keep()?.1.display()))
+}
+
 impl Screen {
     fn next_card(&mut self) -> Option<Vec<Button>> {
         let (_, buttons, asked) = self.cards.iter_mut().find(|(_, _, asked)| !asked)?;
@@ -236,8 +243,12 @@ impl Screen {
             }
             Tone::Notice | Tone::Question | Tone::Failure => writeln!(aside, "{text}")?,
         }
-        if let Some(file) = &message.file {
-            writeln!(aside, "{}", printable(&file.content))?;
+        match &message.file {
+            Some(file) if message.tone == Tone::Notice => {
+                writeln!(aside, "{}", printable(&String::from_utf8_lossy(&file.content)))?
+            }
+            Some(file) => writeln!(aside, "{}", printable(&hand_over(file)?))?,
+            None => {}
         }
         if !message.buttons.is_empty() {
             self.cards.push_back((id, message.buttons.clone(), false));

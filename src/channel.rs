@@ -5,6 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -29,6 +30,11 @@ pub trait Channel: Send + Sync + 'static {
 
     /// Shows for some seconds that an answer is being written, where the platform can.
     async fn typing(&self, _at: Address) {}
+
+    /// Fetches a file that this channel has announced, and gives up once it has more than `most_bytes`.
+    async fn download(&self, _file: &Attachment, _most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+        Err(DownloadError::Refused("this channel cannot fetch files".into()))
+    }
 }
 
 /// The other side of a [`Channel`].
@@ -221,14 +227,55 @@ pub struct Incoming {
     pub quote: Option<Quote>,
     /// False for a command picked from a menu that leaves no message in the chat.
     pub posted: bool,
+    /// Its files, and those of the message that it replies to. They are fetched only if a turn needs them.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Incoming {
     /// A message written just now, which mentions nobody.
     pub fn new(id: MessageId, at: Address, sender: Person, text: impl Into<String>) -> Self {
         let (sent, text) = (Time::now(), text.into());
-        Self { id, sent, at, sender, text, addressed: false, quote: None, posted: true }
+        Self {
+            id,
+            sent,
+            at,
+            sender,
+            text,
+            addressed: false,
+            quote: None,
+            posted: true,
+            attachments: Vec::new(),
+        }
     }
+}
+
+/// A file that is still on the platform.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// What [`Channel::download`] finds it by, also after a restart.
+    pub handle: String,
+    /// As the sender gave it. The engine makes it safe.
+    pub name: String,
+    /// In bytes, if the platform tells.
+    pub size: Option<u64>,
+    /// Whether it is a voice note. What any other file is, its content shows.
+    pub voice: bool,
+    /// Whether it belongs to the message that is replied to.
+    pub quoted: bool,
+}
+
+/// Why a file was not fetched.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DownloadError {
+    /// It has more bytes than were allowed.
+    #[error("it is too large")]
+    TooLarge,
+    /// Trying again may help.
+    #[error("{0}")]
+    Interrupted(String),
+    /// It will never be given.
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// Someone's earlier words.
@@ -311,13 +358,37 @@ pub struct Button {
     pub data: String,
 }
 
-/// A text file.
+/// A file from the bot. With [`Tone::Notice`] it is text that belongs to an approval card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "StoredFile", try_from = "StoredFile")]
 pub struct File {
     /// Its name, without a folder.
     pub name: String,
     /// What it holds.
-    pub content: String,
+    pub content: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFile {
+    name: String,
+    base64: Option<String>,
+    /// Stores of the first format hold text here.
+    #[serde(default, skip_serializing)]
+    content: String,
+}
+
+impl From<File> for StoredFile {
+    fn from(File { name, content }: File) -> Self {
+        Self { name, base64: Some(BASE64_STANDARD.encode(content)), content: String::new() }
+    }
+}
+
+impl TryFrom<StoredFile> for File {
+    type Error = base64::DecodeError;
+
+    fn try_from(StoredFile { name, base64, content }: StoredFile) -> Result<Self, Self::Error> {
+        Ok(Self { name, content: base64.map_or(Ok(content.into()), |text| BASE64_STANDARD.decode(text))? })
+    }
 }
 
 /// Why `listen` ended.

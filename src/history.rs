@@ -57,19 +57,22 @@ impl Image {
 
     /// None unless `bytes` are a PNG, JPEG, GIF or WebP of at most [`Self::MAX_BYTES`].
     pub fn new(bytes: &[u8]) -> Option<Self> {
-        // By content, since providers refuse a picture whose declared type is wrong.
-        let kind = match bytes {
-            _ if bytes.len() > Self::MAX_BYTES => return None,
+        let kind = Self::format_of(bytes).filter(|_| bytes.len() <= Self::MAX_BYTES)?;
+        Some(Self {
+            id: fastrand::u64(..),
+            media_type: format!("image/{kind}"),
+            base64: BASE64_STANDARD.encode(bytes).into(),
+        })
+    }
+
+    /// By content, since providers refuse a picture whose declared type is wrong.
+    pub(crate) fn format_of(bytes: &[u8]) -> Option<&'static str> {
+        Some(match bytes {
             [0x89, b'P', b'N', b'G', ..] => "png",
             [0xff, 0xd8, 0xff, ..] => "jpeg",
             [b'G', b'I', b'F', b'8', ..] => "gif",
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
             _ => return None,
-        };
-        Some(Self {
-            id: fastrand::u64(..),
-            media_type: format!("image/{kind}"),
-            base64: BASE64_STANDARD.encode(bytes).into(),
         })
     }
 

@@ -37,6 +37,7 @@ mod function;
 mod id;
 #[cfg(feature = "cli")]
 mod install;
+mod media;
 #[cfg(feature = "tls")]
 mod net;
 mod process;

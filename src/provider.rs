@@ -18,6 +18,11 @@ pub trait Provider: Send + Sync + 'static {
     async fn window(&self, _model: &str) -> Option<u32> {
         None
     }
+
+    /// The words in a recording, whose `name` ends in its format.
+    async fn transcribe(&self, _model: &str, _name: &str, _audio: &[u8]) -> Result<String, ProviderError> {
+        Err(ProviderError::new(ErrorKind::Rejected, "this kind of provider does not transcribe"))
+    }
 }
 
 /// Receives a reply's text piece by piece.

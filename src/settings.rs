@@ -17,6 +17,7 @@ use crate::{
 pub(crate) struct Settings {
     pub model: Option<ModelRef>,
     pub fallback: Vec<ModelRef>,
+    pub transcription: Option<ModelRef>,
     pub providers: BTreeMap<String, Arc<dyn Provider>>,
     pub models: BTreeMap<ModelRef, ModelSettings>,
     /// By channel.
@@ -41,6 +42,7 @@ impl Default for Settings {
         Self {
             model: None,
             fallback: Vec::new(),
+            transcription: None,
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
             access: BTreeMap::new(),

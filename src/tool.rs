@@ -159,6 +159,10 @@ pub(crate) trait Host: Send + Sync {
     fn progress(&self, line: &str);
 
     async fn ask(&self, question: RichText) -> Option<String>;
+
+    async fn send_file(&self, _file: crate::channel::File, _caption: String) -> Result<(), ToolError> {
+        Err(ToolError("There is no chat to send it to.".into()))
+    }
 }
 
 impl ToolContext {

@@ -35,6 +35,7 @@ mod live;
 mod mcp;
 mod mcp_config;
 mod mcp_features;
+mod media;
 mod models;
 mod operating;
 mod plugins;

@@ -225,7 +225,7 @@ impl Session {
             return;
         }
         let (text, addressed) = self.words(message);
-        if text.is_empty() {
+        if text.is_empty() && message.attachments.is_empty() {
             return;
         }
         let roles = match &message.member {
@@ -243,6 +243,7 @@ impl Session {
             sent: Time(message.id.created_at().unix_timestamp() * 1000),
             addressed,
             quote,
+            attachments: super::files::of(message),
             ..incoming
         };
         // Discord will not offer it again, so it waits here until the store takes it.
@@ -272,11 +273,11 @@ impl Session {
                 text.replace(&format!("<@{}>", user.id), &format!("@{}", user.display_name()))
             });
         }
-        message
-            .attachments
-            .iter()
-            .for_each(|file| text += &format!("\n[sent the file {}, which you cannot open]", file.filename));
-        let text = if text.trim().is_empty() && addressed { "[mentioned you]" } else { text.trim() };
+        if !message.sticker_items.is_empty() {
+            text += "\n[sent a sticker, which you cannot open]";
+        }
+        let bare = text.trim().is_empty() && message.attachments.is_empty();
+        let text = if bare && addressed { "[mentioned you]" } else { text.trim() };
         (text.into(), addressed)
     }
 

@@ -1,5 +1,6 @@
 //! Discord, on serenity's gateway, routes and rate limiter.
 
+mod files;
 mod gateway;
 mod listener;
 mod markup;
@@ -19,7 +20,9 @@ use self::rest::Rest;
 use super::SetupError;
 use crate::{
     MessageId,
-    channel::{Address, Channel, Inbox, ListenError, Outgoing, Profile, SendError},
+    channel::{
+        Address, Attachment, Channel, DownloadError, Inbox, ListenError, Outgoing, Profile, SendError,
+    },
 };
 
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
@@ -98,6 +101,10 @@ impl Channel for Discord {
             message_id: rest::snowflake::<sdk::MessageId>(id.0),
         };
         self.rest.call(LightMethod::Patch, route, Some(body(message))).await.map(drop)
+    }
+
+    async fn download(&self, file: &Attachment, most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+        self.rest.download(&file.handle, most_bytes).await
     }
 
     async fn typing(&self, at: Address) {

@@ -12,8 +12,8 @@ use url::Url;
 
 use crate::{
     UserId,
-    channel::{Address, File, SendError},
-    channels::{SetupError, network_failure},
+    channel::{Address, DownloadError, File, SendError},
+    channels::{SetupError, download, network_failure},
     text::one_line,
 };
 
@@ -75,6 +75,13 @@ impl Rest {
         )]);
         let multipart = Multipart { upload, fields: Vec::new(), payload_json: Some(body.to_string()) };
         self.perform(Request::new(route, LightMethod::Post).multipart(Some(multipart))).await
+    }
+
+    /// An attachment's address is signed, so the token is not sent.
+    pub async fn download(&self, address: &str, most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+        let url = super::files::source(address, self.proxy.is_some().then_some(&self.api))
+            .ok_or_else(|| DownloadError::Refused("its address is not Discord's".into()))?;
+        download::fetch(&self.client, url, most_bytes).await
     }
 
     pub async fn perform(&self, request: Request<'_>) -> Result<Value, SendError> {

@@ -39,6 +39,7 @@ macro_rules! methods {
 methods! {
     GetMe -> Me;
     GetUpdates -> Vec<Value>;
+    GetFile -> Value;
     SendMessage -> Sent;
     EditMessageText -> IgnoredAny;
     SendChatAction -> IgnoredAny;

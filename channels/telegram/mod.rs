@@ -1,22 +1,27 @@
 //! Telegram, on teloxide's client. The polling loop is our own, because teloxide's confirms updates before
 //! they are stored.
 
+mod albums;
 mod api;
+mod files;
 mod outgoing;
 mod updates;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use serde_json::json;
-use teloxide::{ApiError, Bot, RequestError, prelude::Requester, requests::HasPayload, types};
+use serde_json::{Value, json};
+use teloxide::{ApiError, Bot, RequestError};
 use url::Url;
 
 use self::{api::Method, updates::Me};
 use super::SetupError;
 use crate::{
     MessageId,
-    channel::{Address, Channel, File, Inbox, ListenError, Outgoing, Profile, Receipt, SendError},
+    channel::{
+        Address, Attachment, Channel, DownloadError, Inbox, ListenError, Outgoing, Profile, Receipt,
+        SendError,
+    },
     text::one_line,
 };
 
@@ -60,14 +65,19 @@ impl Telegram {
         })
     }
 
+    async fn updates(&self, offset: Option<i64>, wait: Duration) -> Result<Vec<Value>, ListenError> {
+        let request = json!({"offset": offset, "timeout": wait.as_secs(), "allowed_updates": ["message", "callback_query"]});
+        api::GetUpdates(request).send(&self.poller).await.map_err(listen_error)
+    }
+
     async fn poll(&self, inbox: &dyn Inbox, me: &Me) -> Result<Infallible, ListenError> {
         let mut offset = None;
         loop {
-            let request = json!({"offset": offset, "timeout": self.poll.as_secs(), "allowed_updates": ["message", "callback_query"]});
-            let batch = api::GetUpdates(request).send(&self.poller).await.map_err(listen_error)?;
+            let batch = self.updates(offset, self.poll).await?;
+            let batch = albums::complete(batch, || self.updates(offset, Duration::ZERO)).await?;
             // Only the next request confirms this batch, and it is made only once all of it is stored.
             offset = batch.last().and_then(|update| update["update_id"].as_i64()).map(|id| id + 1);
-            let events = batch.into_iter().filter_map(|update| updates::translate(update, me));
+            let events = albums::events(batch, me).into_iter();
             let storing: Vec<_> = events.map(|(event, press)| (inbox.receive(event), press)).collect();
             for (stored, press) in storing {
                 let receipt = stored.await?;
@@ -100,16 +110,6 @@ impl Telegram {
             }
         }
     }
-
-    async fn send_file(&self, to: Address, caption: &str, file: &File) -> Result<MessageId, RequestError> {
-        let document =
-            types::InputFile::memory(file.content.clone().into_bytes()).file_name(file.name.clone());
-        let mut request = self.bot.send_document(types::ChatId(to.chat.0), document);
-        let thread = to.thread.and_then(|thread| thread.0.try_into().ok());
-        request.payload_mut().message_thread_id = thread.map(|id| types::ThreadId(types::MessageId(id)));
-        request.payload_mut().caption = Some(one_line(caption, 500));
-        Ok(MessageId(request.await?.id.0.into()))
-    }
 }
 
 #[async_trait]
@@ -139,10 +139,7 @@ impl Channel for Telegram {
 
     async fn send(&self, to: Address, message: &Outgoing) -> Result<MessageId, SendError> {
         if let Some(file) = &message.file {
-            return self
-                .send_file(to, message.text.as_str(), file)
-                .await
-                .map_err(|error| send_error(error, false));
+            return files::send(&self.bot, to, message.text.as_str(), file).await;
         }
         let mut body = outgoing::body(to, message);
         to.thread.into_iter().for_each(|thread| body["message_thread_id"] = thread.0.into());
@@ -165,6 +162,10 @@ impl Channel for Telegram {
             Ok(_) | Err(RequestError::Api(ApiError::MessageNotModified)) => Ok(()),
             Err(error) => Err(send_error(error, styled)),
         }
+    }
+
+    async fn download(&self, file: &Attachment, most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+        files::download(&self.bot, &file.handle, most_bytes).await
     }
 
     async fn typing(&self, at: Address) {

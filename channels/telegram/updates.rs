@@ -3,25 +3,14 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
+use super::files::Media;
 use crate::{
     ChatId, MessageId, ThreadId, Time, UserId,
     channel::{Address, ChatKind, Event, Incoming, Person, Quote},
 };
 
-/// What a message may carry in place of text.
-const MEDIA: [&str; 11] = [
-    "photo",
-    "document",
-    "voice",
-    "audio",
-    "video",
-    "video_note",
-    "sticker",
-    "location",
-    "contact",
-    "poll",
-    "rich_message",
-];
+/// What a message may carry that is neither text nor a file.
+const UNOPENED: [&str; 5] = ["sticker", "location", "contact", "poll", "rich_message"];
 
 #[derive(Deserialize)]
 pub(super) struct Me {
@@ -85,6 +74,8 @@ struct Message {
     forum_topic_created: Option<IgnoredAny>,
     migrate_to_chat_id: Option<ChatId>,
     migrate_from_chat_id: Option<ChatId>,
+    #[serde(flatten)]
+    media: Media,
 }
 
 #[derive(Deserialize)]
@@ -106,7 +97,7 @@ pub(super) fn translate(raw: Value, me: &Me) -> Option<(Event, Option<String>)> 
             Some((Event::Press { person: from.person(), data }, Some(id)))
         }
         Update { message: Some(message), .. } => {
-            let media = MEDIA.into_iter().find(|&kind| raw["message"].get(kind).is_some());
+            let media = UNOPENED.into_iter().find(|&kind| raw["message"].get(kind).is_some());
             Some((message.event(me, media)?, None))
         }
         _ => {
@@ -142,7 +133,8 @@ impl Message {
             _ => {}
         }
         let by_bot = self.sender_chat.is_none() && self.from.as_ref().is_some_and(|user| user.is_bot);
-        if by_bot || self.is_automatic_forward || (self.text.is_empty() && media.is_none()) {
+        let own = self.media.attachment(self.message_id, false);
+        if by_bot || self.is_automatic_forward || (self.text.is_empty() && media.is_none() && own.is_none()) {
             return None;
         }
         let (mut text, mentioned) = without_mention(&self.text, &me.username);
@@ -162,6 +154,7 @@ impl Message {
             let text = self.quote.as_ref().map_or(&original.text, |excerpt| &excerpt.text).clone();
             Some(Quote { speaker: original.author()?.name, text })
         });
+        let quoted = original.and_then(|original| original.media.attachment(original.message_id, true));
         let kind = if self.chat.kind == "private" { ChatKind::Direct } else { ChatKind::Group };
         let at = Address {
             kind,
@@ -175,6 +168,7 @@ impl Message {
             sent: Time(self.date.saturating_mul(1000)),
             addressed,
             quote,
+            attachments: own.into_iter().chain(quoted).collect(),
             ..message
         }))
     }

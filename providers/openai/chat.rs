@@ -136,6 +136,10 @@ impl ChatCompletions {
 
 #[async_trait]
 impl Provider for ChatCompletions {
+    async fn transcribe(&self, model: &str, name: &str, audio: &[u8]) -> Result<String, ProviderError> {
+        super::transcription::transcribe(&self.connection.endpoint, model, name, audio).await
+    }
+
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
         let chat = self.connection.client()?.chat();
         self.connection

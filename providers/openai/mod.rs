@@ -4,6 +4,7 @@
 mod chat;
 mod chat_stream;
 mod responses;
+mod transcription;
 
 use std::sync::OnceLock;
 

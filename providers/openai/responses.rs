@@ -22,6 +22,10 @@ impl Responses {
 
 #[async_trait]
 impl Provider for Responses {
+    async fn transcribe(&self, model: &str, name: &str, audio: &[u8]) -> Result<String, ProviderError> {
+        super::transcription::transcribe(&self.0.endpoint, model, name, audio).await
+    }
+
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
         let responses = self.0.client()?.responses();
         self.0.read(responses.create_stream_byot(body(request)), ResponseDecoder::default(), on_text).await

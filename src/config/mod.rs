@@ -29,6 +29,7 @@ const EXPANDED_LATER: [&str; 5] = ["token", "api_key", "mcp", "plugins", "instru
 pub(crate) struct Config {
     pub model: Option<ModelRef>,
     pub fallback: Vec<ModelRef>,
+    pub transcription: Option<ModelRef>,
     pub timezone: Option<String>,
     pub providers: BTreeMap<String, Map<String, Value>>,
     pub models: BTreeMap<ModelRef, ModelSettings>,

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{Loaded, with_credentials};
-use crate::{plugin::Table, vars::Vars};
+use crate::{plugin::Table, provider::ModelRef, vars::Vars};
 
 pub(crate) struct Preset {
     pub name: &'static str,
@@ -62,6 +62,9 @@ pub(crate) const PRESETS: [Preset; 12] = [
     compatible("llamacpp", "local", "http://127.0.0.1:8080/v1", "LLAMA_API_KEY"),
 ];
 
+const TRANSCRIBERS: [(&str, &str); 2] =
+    [("openai", "gpt-4o-mini-transcribe"), ("groq", "whisper-large-v3-turbo")];
+
 fn preset(name: &str) -> Option<&'static Preset> {
     PRESETS.iter().find(|preset| preset.name == name)
 }
@@ -75,6 +78,15 @@ pub(super) fn written(name: &str, mut values: Map<String, Value>) -> (String, Ta
 }
 
 impl Loaded {
+    /// The model for voice notes: the configured one, or that of a well-known provider which has a key.
+    pub fn transcription(&self) -> Option<ModelRef> {
+        let has_key = |name| self.provider_table(name).is_ok_and(|(_, it)| it.values.contains_key("api_key"));
+        self.config.transcription.clone().or_else(|| {
+            let (provider, name) = TRANSCRIBERS.into_iter().find(|(provider, _)| has_key(provider))?;
+            Some(ModelRef { provider: provider.into(), name: name.into() })
+        })
+    }
+
     /// A provider's kind and table, with what its preset adds.
     pub fn provider_table(&self, name: &str) -> Result<(String, Table<'static>)> {
         let values = with_credentials(self.config.providers.get(name).unwrap_or(&Map::new()), &self.vars)?;

@@ -70,7 +70,7 @@ pub(super) fn letter(approval: &Approval, at_home: bool, now: Time) -> Letter {
 pub(super) fn attachment(approval: &Approval) -> Option<Letter> {
     let content =
         Some(literal(&approval.invocation.arguments)).filter(|shown| shown.len() > LONGEST_INLINE)?;
-    let file = Some(File { name: file_name(&approval.code), content });
+    let file = Some(File { name: file_name(&approval.code), content: content.into() });
     Some(Letter { file, ..Letter::new(Tone::Notice, format!("The arguments of request {}", approval.code)) })
 }
 

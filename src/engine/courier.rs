@@ -224,13 +224,22 @@ impl Delivery {
         let reason = engine.secrets.redact(reason).into_owned();
         tracing::error!("a message could not be delivered: {reason}");
         let (id, text) = (self.place.id, part.map(|part| part.as_str().to_owned()).unwrap_or_default());
-        let arguments = self.mail.letter.file.clone();
+        let (file, tone) = (self.mail.letter.file.clone(), self.mail.letter.tone);
         let record = engine.store.note(move |tx| {
-            // An owner must be able to read what they approve, even where files are not allowed.
-            if let Some(file) = arguments {
-                let mut listing = RichText::from(file.name);
-                listing.line().styled(Style::Block(String::new()), file.content);
-                tx.post(id, Letter::new(Tone::Notice, listing))?;
+            match file {
+                // An owner must be able to read what they approve, even where files are not allowed.
+                Some(file) if tone == Tone::Notice => {
+                    let mut listing = RichText::from(file.name);
+                    listing
+                        .line()
+                        .styled(Style::Block(String::new()), String::from_utf8_lossy(&file.content));
+                    tx.post(id, Letter::new(Tone::Notice, listing))?;
+                }
+                Some(file) => {
+                    let line = format!("I could not send {}: {reason}", file.name);
+                    tx.post(id, Letter::new(Tone::Failure, line))?;
+                }
+                None => {}
             }
             tx.record_undelivered(id, &text, &reason)
         });

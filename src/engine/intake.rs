@@ -95,14 +95,15 @@ fn receive_message(
         return Ok(Receipt::Taken);
     }
     if !wanted {
-        let line =
-            Quote { speaker: message.sender.name.clone(), text: one_line(&message.text, LONGEST_TALK_LINE) };
+        let text = super::attachments::overheard(message, &engine.secrets);
+        let line = Quote { speaker: message.sender.name.clone(), text: one_line(&text, LONGEST_TALK_LINE) };
         return tx.overhear(conversation.id, &line).map(|()| Receipt::Taken);
     }
     let arrival = Arrival { engine, world, tx, conversation, message, standing };
     if arrival.within_limits(command.is_some())? {
         match command {
             Some(typed) => commands::run(&arrival, &typed)?,
+            None if message.attachments.iter().any(|file| !file.quoted) => arrival.enqueue(&message.text)?,
             None if engine.questions.answer(arrival.conversation.id, message.sender.id, &message.text) => {}
             None => arrival.enqueue(&message.text)?,
         }
@@ -208,6 +209,7 @@ impl Arrival<'_> {
         self.queue(Input::Message {
             message: UserMessage { text: worded, images: Vec::new() },
             reply_to: self.reply_to(),
+            attachments: message.attachments.clone(),
         })
     }
 

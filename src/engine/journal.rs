@@ -114,7 +114,8 @@ fn begin(tx: &Tx<'_>, id: ConversationId) -> Result<Option<Turn>> {
     };
     while let Some(Queued { input, .. }) = next {
         match input {
-            Input::Message { message, reply_to } => {
+            Input::Message { message, reply_to, attachments } => {
+                turn.attachments.extend(attachments);
                 match &mut turn.input {
                     Some(earlier) => {
                         earlier.text.extend(["\n", &message.text]);

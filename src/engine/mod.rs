@@ -5,6 +5,7 @@
 
 mod access;
 mod approvals;
+mod attachments;
 mod attempt;
 mod card;
 mod commands;

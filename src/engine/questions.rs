@@ -9,7 +9,13 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::{Engine, lanes::Lane};
-use crate::{ConversationId, MessageId, UserId, channel::Tone, store::Letter, text::RichText, tool::Host};
+use crate::{
+    ConversationId, MessageId, UserId,
+    channel::{File, Tone},
+    store::Letter,
+    text::RichText,
+    tool::{Host, ToolError},
+};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
@@ -41,6 +47,12 @@ pub(super) struct InChat {
 impl Host for InChat {
     fn progress(&self, line: &str) {
         self.lane.progress.lock().status(&self.engine.secrets.redact(line));
+    }
+
+    async fn send_file(&self, file: File, caption: String) -> Result<(), ToolError> {
+        let file = Some(crate::media::without_secrets(file, &self.engine.secrets)?);
+        let (id, letter) = (self.lane.id, Letter::new(Tone::Answer, caption).replying_to(self.reply_to));
+        Ok(self.engine.store.write(move |tx| tx.post(id, Letter { file, ..letter })).await?)
     }
 
     async fn ask(&self, mut question: RichText) -> Option<String> {

@@ -117,6 +117,7 @@ impl Scene {
     async fn perform(&mut self, task: Task) -> Result<()> {
         self.lane.progress.lock().begin(&self.conversation, self.turn.reply_to);
         match task {
+            Task::Ask(_) if !self.turn.attachments.is_empty() => super::attachments::open(self).await,
             Task::Ask(transcript) => self.ask(transcript).await,
             Task::Run(calls) => self.run(calls).await,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Signal, Slot, Tx, tx::Json};
 use crate::{
     ConversationId, MessageId, Time, UserId,
-    channel::{Person, Quote},
+    channel::{Attachment, Person, Quote},
     history::UserMessage,
 };
 
@@ -26,7 +26,12 @@ pub(crate) struct Queued {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Input {
     /// Already worded for the model.
-    Message { message: UserMessage, reply_to: Option<MessageId> },
+    Message {
+        message: UserMessage,
+        reply_to: Option<MessageId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
+    },
     /// A call that was decided after the chat had moved on, or that a command made.
     Decided(Box<Slot>),
 }

@@ -24,6 +24,9 @@ pub(crate) struct Turn {
     pub reply_to: Option<MessageId>,
     /// What was asked. It joins the history with the first reply, so a message that breaks turns stays out.
     pub input: Option<UserMessage>,
+    /// The files of `input` that are still to be opened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<crate::channel::Attachment>,
     /// How often the present step was begun. More than once means that the process died in it.
     pub attempts: u32,
     /// A digest of the calls and results of each finished round.
@@ -41,6 +44,7 @@ impl Turn {
             requester,
             reply_to: None,
             input: None,
+            attachments: Vec::new(),
             attempts: 0,
             rounds: Vec::new(),
             round: None,

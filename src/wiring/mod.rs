@@ -27,6 +27,7 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let mut builder =
         Bot::builder().data(home.path()).tool(Bash::new(Duration::from_secs(config.limits.shell_secs)));
     (builder.settings, builder.secrets) = (settings, loaded.secrets.clone());
+    builder.tools.push(Arc::new(crate::tools::send_file()));
     builder.tools.extend(crate::install::tools(
         home.skills(),
         home.path().join("cache"),
@@ -124,6 +125,7 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
         skills: Arc::new(library(loaded)),
         model: config.model,
         fallback: config.fallback,
+        transcription: loaded.transcription(),
         models: config.models,
         tools: config.tools,
         routes: config.routes,
@@ -180,6 +182,10 @@ struct Unusable(String);
 
 #[async_trait]
 impl Provider for Unusable {
+    async fn transcribe(&self, _: &str, _: &str, _: &[u8]) -> Result<String, ProviderError> {
+        Err(ProviderError::new(ErrorKind::Rejected, &self.0))
+    }
+
     async fn complete(&self, _: &Request<'_>, _: OnText<'_>) -> Result<Reply, ProviderError> {
         Err(ProviderError::new(ErrorKind::Rejected, &self.0))
     }

@@ -9,6 +9,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Watched, discord, serve, telegram};
@@ -57,6 +58,14 @@ pub struct Board {
     pub poll_faults: VecDeque<Fault>,
     /// Telegram's unconfirmed updates, or Discord's history.
     pub pending: Vec<Value>,
+    /// Telegram's updates that arrive only after the next batch has been given out.
+    pub late: VecDeque<Value>,
+    /// What people have uploaded; a file's id is its position.
+    pub files: Vec<Upload>,
+    pub downloads: usize,
+    pub download_faults: VecDeque<Fault>,
+    /// Met only by messages with a file, and before `send_faults`.
+    pub upload_faults: VecDeque<Fault>,
     pub privacy_mode: bool,
     pub gateway: discord::Gateway,
     last_id: i64,
@@ -68,6 +77,10 @@ impl Board {
         let snowflake = (super::now().as_millis() as i64 - 1_420_070_400_000) << 22;
         self.last_id = (self.last_id + 1).max(if platform == Platform::Discord { snowflake } else { 0 });
         self.last_id
+    }
+
+    pub(super) fn next_send_fault(&mut self, body: &Value) -> Option<Fault> {
+        body.get("file").and_then(|_| self.upload_faults.pop_front()).or_else(|| self.send_faults.pop_front())
     }
 
     /// Posts or edits. Gives false if there is nothing to edit.
@@ -84,6 +97,41 @@ impl Board {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Photo,
+    Document,
+    Voice,
+}
+
+/// A file that a person sends.
+#[derive(Clone)]
+pub struct Upload {
+    pub kind: Kind,
+    pub name: String,
+    pub bytes: Vec<u8>,
+    /// The size that the platform announces.
+    pub size: usize,
+}
+
+impl Upload {
+    pub fn new(kind: Kind, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        Self { kind, name: name.into(), size: bytes.len(), bytes }
+    }
+
+    pub(super) fn keep(&self, board: &mut Board) -> usize {
+        board.files.push(self.clone());
+        board.files.len() - 1
+    }
+}
+
+impl std::fmt::Debug for Upload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 /// What a person writes.
 #[derive(Clone, Default)]
 pub struct Said {
@@ -94,6 +142,10 @@ pub struct Said {
     pub mention: bool,
     /// The author and the text of the message that it replies to.
     pub reply_to: Option<(i64, String)>,
+    /// More than one make an album.
+    pub files: Vec<Upload>,
+    /// The file of the message that it replies to.
+    pub quoted_file: Option<Upload>,
     /// Members to set on the platform's own form of the message.
     pub extra: Value,
 }
@@ -214,7 +266,7 @@ pub(super) fn merged(mut message: Value, extra: &Value) -> Value {
     message
 }
 
-/// A JSON or multipart body. A file's content is put under `file`.
+/// A JSON or multipart body. A file is put under `file` as text, `file_base64` and `file_name`.
 pub(super) async fn body_of(request: Request) -> Value {
     if !request.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"multipart")) {
         return serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap())
@@ -224,7 +276,12 @@ pub(super) async fn body_of(request: Request) -> Value {
     while let Some(field) = form.next_field().await.unwrap() {
         let name =
             if field.file_name().is_some() { "file".to_owned() } else { field.name().unwrap().to_owned() };
-        let text = String::from_utf8_lossy(&field.bytes().await.unwrap()).into_owned();
+        let (file_name, bytes) = (field.file_name().map(str::to_owned), field.bytes().await.unwrap());
+        if let Some(file_name) = file_name {
+            (body["file_name"], body["file_base64"]) =
+                (file_name.into(), BASE64_STANDARD.encode(&bytes).into());
+        }
+        let text = String::from_utf8_lossy(&bytes).into_owned();
         match serde_json::from_str(&text) {
             Ok(payload) if name == "payload_json" => body = merged(body, &payload),
             Ok(number @ Value::Number(_)) => body[name] = number,
@@ -232,6 +289,17 @@ pub(super) async fn body_of(request: Request) -> Value {
         }
     }
     body
+}
+
+pub(super) async fn download(board: &Watched<Board>, id: usize) -> Response {
+    let fault = board.change(|board| {
+        board.downloads += 1;
+        board.download_faults.pop_front()
+    });
+    match fault {
+        None | Some(Fault::None) => board.get().files[id].bytes.clone().into_response(),
+        fault => under(fault, async { (200, Value::Null) }).await,
+    }
 }
 
 pub(super) async fn under(fault: Option<Fault>, work: impl Future<Output = (u16, Value)>) -> Response {

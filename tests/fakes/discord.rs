@@ -5,7 +5,7 @@ use std::time::Instant;
 use axum::{
     Router,
     extract::{
-        Request, State, WebSocketUpgrade,
+        Path, Request, State, WebSocketUpgrade,
         ws::{CloseFrame, Message, WebSocket},
     },
     response::Response,
@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::{
     Watched,
-    chat::{BOT, Board, Platform, Posted, Said, TOKEN, body_of, merged, under},
+    chat::{BOT, Board, Kind, Platform, Posted, Said, TOKEN, Upload, body_of, download, merged, under},
 };
 
 pub const GROUP: i64 = 900;
@@ -58,7 +58,28 @@ impl Gateway {
 pub fn router() -> Router<Watched<Board>> {
     let upgrade =
         |State(board), socket: WebSocketUpgrade| async { socket.on_upgrade(|socket| gateway(board, socket)) };
-    Router::new().route("/", get(upgrade)).route("/api/v10/{*path}", any(handle))
+    let file = |State(board), Path((id, _)): Path<(usize, String)>, request: Request| async move {
+        assert!(
+            request.uri().query() == Some("hm=signed") && !request.headers().contains_key("authorization")
+        );
+        download(&board, id).await
+    };
+    Router::new()
+        .route("/", get(upgrade))
+        .route("/api/v10/{*path}", any(handle))
+        .route("/attachments/{id}/{name}", get(file))
+}
+
+/// Nothing can listen at its address, so only a bot that keeps to `api_url` gets the file.
+fn attachment(board: &mut Board, upload: &Upload) -> Value {
+    let id = upload.keep(board);
+    let url = format!("https://127.0.0.1:0/attachments/{id}/file?hm=signed");
+    let file = json!({"id": (id + 1).to_string(), "filename": upload.name, "size": upload.size, "url": url, "proxy_url": url});
+    if upload.kind == Kind::Voice {
+        merged(file, &json!({"duration_secs": 1.5, "waveform": "AAAA"}))
+    } else {
+        file
+    }
 }
 
 fn user(id: i64) -> Value {
@@ -79,6 +100,12 @@ pub fn say(board: &mut Board, said: &Said) {
     let mut new = merged(message(board.next_id(Platform::Discord), channel, said.user, &text), &said.extra);
     if let Some((author, text)) = &said.reply_to {
         (new["type"], new["referenced_message"]) = (19.into(), message(1, channel, *author, text));
+    }
+    if !said.files.is_empty() {
+        new["attachments"] = said.files.iter().map(|file| attachment(board, file)).collect();
+    }
+    if let Some(file) = &said.quoted_file {
+        new["referenced_message"]["attachments"] = json!([attachment(board, file)]);
     }
     board.pending.push(new.clone());
     if said.group.is_some() {
@@ -165,7 +192,7 @@ async fn handle(State(board): State<Watched<Board>>, request: Request) -> Respon
     let (path, body) = (uri.path().split('/').skip(3).collect::<Vec<_>>(), body_of(request).await);
     let fault = board.change(|board| {
         (method == "POST" && path.last() == Some(&"messages")).then(|| board.sends.push(Instant::now()))?;
-        board.send_faults.pop_front()
+        board.next_send_fault(&body)
     });
     let number = |text: &str| text.parse::<i64>().unwrap();
     let call = |board: &mut Board| {

@@ -8,7 +8,7 @@ use std::{collections::VecDeque, convert::Infallible};
 use axum::{
     Json, Router,
     body::{Body, Bytes},
-    extract::State,
+    extract::{Request, State},
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -75,6 +75,8 @@ pub struct Desk {
     /// A longer request is an overflow.
     pub most_bytes: Option<usize>,
     pub installed: Vec<String>,
+    /// The forms sent for transcription, each with its `authorization`.
+    pub recordings: Vec<Value>,
     releases: usize,
 }
 
@@ -90,6 +92,7 @@ impl Model {
         let router = Protocol::ALL
             .iter()
             .fold(ollama_models(), |router, protocol| router.route(protocol.path(), post(handle)));
+        let router = router.route("/v1/audio/transcriptions", post(transcribe));
         Self { url: serve(router.with_state(desk.clone())).await, desk }
     }
 
@@ -112,6 +115,20 @@ impl Model {
     /// Waits for the nth request, counted from one.
     pub async fn request(&self, number: usize) -> Asked {
         self.desk.until("a model call", |desk| desk.asked.get(number - 1).cloned()).await
+    }
+}
+
+/// Hears whatever follows `OggS` in the file.
+async fn transcribe(State(desk): State<Watched<Desk>>, request: Request) -> (StatusCode, Json<Value>) {
+    let key = request.headers().get("authorization").map(|key| key.to_str().unwrap().to_owned());
+    let mut form = super::chat::body_of(request).await;
+    form["authorization"] = key.into();
+    desk.change(|desk| desk.recordings.push(form.clone()));
+    match form["file"].as_str().unwrap().strip_prefix("OggS") {
+        Some(words) if form["file_name"].as_str().unwrap().ends_with(".ogg") => {
+            (StatusCode::OK, Json(json!({"text": words})))
+        }
+        _ => (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": "Invalid file format."}}))),
     }
 }
 

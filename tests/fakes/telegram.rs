@@ -6,17 +6,35 @@ use axum::{
     Router,
     extract::{Path, Request, State},
     response::Response,
-    routing::post,
+    routing::{get, post},
 };
 use serde_json::{Value, json};
 
 use super::{
     Watched,
-    chat::{BOT, Board, Platform, Posted, Said, TOKEN, body_of, merged, under},
+    chat::{BOT, Board, Kind, Platform, Posted, Said, TOKEN, Upload, body_of, download, merged, under},
 };
 
 pub fn router() -> Router<Watched<Board>> {
-    Router::new().route("/{token}/{method}", post(handle))
+    let file = |State(board), Path((token, id)): Path<(String, usize)>| async move {
+        assert_eq!(token, format!("bot{TOKEN}"));
+        download(&board, id).await
+    };
+    Router::new().route("/{token}/{method}", post(handle)).route("/file/{token}/documents/{id}", get(file))
+}
+
+/// Makes the text of a message the caption of a file.
+fn attach(board: &mut Board, message: &mut Value, upload: &Upload) {
+    let file =
+        json!({"file_id": upload.keep(board).to_string(), "file_unique_id": "u", "file_size": upload.size});
+    match upload.kind {
+        Kind::Photo => message["photo"] = json!([{"file_id": "thumbnail", "file_size": 1}, file]),
+        Kind::Voice => message["voice"] = merged(file, &json!({"duration": 1, "mime_type": "audio/ogg"})),
+        Kind::Document => message["document"] = merged(file, &json!({"file_name": upload.name})),
+    }
+    if let Some(text) = message.as_object_mut().unwrap().remove("text").filter(|text| text != "") {
+        message["caption"] = text;
+    }
 }
 
 fn user(id: i64) -> Value {
@@ -43,7 +61,23 @@ pub fn say(board: &mut Board, said: &Said) {
         message["reply_to_message"] =
             json!({"message_id": 1, "date": 1, "chat": chat, "from": user(*author), "text": text});
     }
-    push(board, "message", merged(message, &said.extra));
+    if let Some(file) = &said.quoted_file {
+        attach(board, &mut message["reply_to_message"], file);
+    }
+    let mut message = merged(message, &said.extra);
+    let [first, rest @ ..] = &said.files[..] else { return push(board, "message", message) };
+    if !rest.is_empty() {
+        message["media_group_id"] = id.to_string().into();
+    }
+    let mut item = message.clone();
+    attach(board, &mut item, first);
+    push(board, "message", item);
+    for file in rest {
+        let mut item =
+            merged(message.clone(), &json!({"message_id": board.next_id(Platform::Telegram), "text": ""}));
+        attach(board, &mut item, file);
+        board.late.push_back(item);
+    }
 }
 
 pub fn press(board: &mut Board, from: i64, data: &str) {
@@ -58,9 +92,9 @@ async fn handle(
     let (method, body) = (method.to_lowercase(), body_of(request).await);
     let fault = board.change(|board| match method.as_str() {
         "getupdates" => board.poll_faults.pop_front(),
-        "sendmessage" | "senddocument" => {
+        "sendmessage" | "senddocument" | "sendphoto" => {
             board.sends.push(Instant::now());
-            board.send_faults.pop_front()
+            board.next_send_fault(&body)
         }
         _ => None,
     });
@@ -87,7 +121,13 @@ async fn poll(board: &Watched<Board>, body: &Value) -> Value {
     let batch = |board: &Board| {
         (!board.pending.is_empty()).then(|| board.pending.iter().take(100).cloned().collect())
     };
-    board.within(Duration::from_secs(body["timeout"].as_u64().unwrap()), batch).await.unwrap_or(json!([]))
+    let batch = board.within(Duration::from_secs(body["timeout"].as_u64().unwrap()), batch).await;
+    if batch.is_some() {
+        board.change(|board| {
+            std::mem::take(&mut board.late).into_iter().for_each(|item| push(board, "message", item))
+        });
+    }
+    batch.unwrap_or(json!([]))
 }
 
 fn call(board: &mut Board, method: &str, body: Value) -> Result<Value, (u16, &'static str)> {
@@ -99,7 +139,19 @@ fn call(board: &mut Board, method: &str, body: Value) -> Result<Value, (u16, &'s
                 &json!({"username": "test_bot", "can_read_all_group_messages": !board.privacy_mode}),
             ));
         }
-        "sendmessage" | "senddocument" | "editmessagetext" => return show(board, body),
+        "sendmessage" | "editmessagetext" => return show(board, body),
+        "senddocument" | "sendphoto" => return show(board, merged(body, &json!({"method": method}))),
+        "getfile" => {
+            let id: usize = body["file_id"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .map_err(|_| (400, "Bad Request: invalid file_id"))?;
+            if board.files[id].bytes.len() > 20 << 20 {
+                return Err((400, "Bad Request: file is too big"));
+            }
+            return Ok(json!({"file_id": id.to_string(), "file_path": format!("documents/{id}")}));
+        }
         "sendchataction" => board.typing += 1,
         "answercallbackquery" => board.alerts.extend(body["text"].as_str().map(Into::into)),
         "setmycommands" => {

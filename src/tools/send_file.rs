@@ -1,0 +1,52 @@
+//! Sends a file of the workspace to the chat.
+
+use std::{io::ErrorKind, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    channel::File,
+    media::folder,
+    tool::{self, Risk, Tool, ToolContext, ToolError},
+};
+
+/// The most that Discord takes from a bot, and Telegram as a photo.
+const MOST_MIB: usize = 10;
+const LONGEST_CAPTION: usize = 400;
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    path: String,
+    caption: Option<String>,
+}
+
+/// The tool `send_file`, which sends a file of the conversation's workspace to its chat.
+pub fn send_file() -> impl Tool {
+    let description = format!("Send a workspace file or picture to the chat (up to {MOST_MIB} MiB).");
+    tool::from_fn("send_file", &description, Risk::Confined, send)
+}
+
+async fn send(Request { path, caption }: Request, context: ToolContext) -> Result<String, ToolError> {
+    let refusal = |reason: &str| ToolError(format!("Not sent: {reason}."));
+    let caption = caption.filter(|caption| !caption.trim().is_empty());
+    if caption.as_ref().is_some_and(|caption| caption.chars().count() > LONGEST_CAPTION) {
+        return Err(refusal(&format!("a caption may have {LONGEST_CAPTION} characters")));
+    }
+    let (workspace, path) = (context.workspace()?.to_owned(), PathBuf::from(path));
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let content =
+        tokio::task::spawn_blocking(move || folder::read(&workspace, &path, MOST_MIB << 20)).await?;
+    let content = content.map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => refusal(&format!("it is larger than {MOST_MIB} MiB")),
+        ErrorKind::NotFound => refusal("the workspace has no such file"),
+        ErrorKind::PermissionDenied => refusal("only readable files inside the workspace can be sent"),
+        _ => refusal(&error.to_string()),
+    })?;
+    if content.is_empty() {
+        return Err(refusal("the file is empty"));
+    }
+    let report = format!("{name} ({} bytes) is on its way to the chat.", content.len());
+    let caption = caption.unwrap_or_else(|| name.clone());
+    context.host.send_file(File { name, content }, caption).await.map(|()| report)
+}
