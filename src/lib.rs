@@ -39,6 +39,7 @@ mod id;
 mod install;
 #[cfg(feature = "cli")]
 mod loose_json;
+mod media;
 #[cfg(feature = "tls")]
 mod net;
 mod process;

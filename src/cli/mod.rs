@@ -116,6 +116,17 @@ enum Command {
         /// The file to make [default: a dated one in the home's backups folder]
         file: Option<PathBuf>,
     },
+    /// Move the store to PostgreSQL
+    #[cfg(feature = "postgres")]
+    #[command(subcommand)]
+    Store(StoreCommand),
+}
+
+#[cfg(feature = "postgres")]
+#[derive(Subcommand)]
+enum StoreCommand {
+    /// Copy the home's SQLite database into the empty database that store.url names, and verify it
+    Copy,
 }
 
 #[derive(Subcommand)]
@@ -244,6 +255,8 @@ impl Command {
             Self::Audit { limit, format } => records::audit(&loaded, limit, format).await?,
             Self::Usage { days, format } => records::usage(&loaded, days, format).await?,
             Self::Backup { file } => records::backup(&loaded, file)?,
+#[cfg(feature = "postgres")]
+Self::Store(StoreCommand::Copy) => records::copy_store(&loaded)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -95,8 +95,8 @@ fn receive_message(
         return Ok(Receipt::Taken);
     }
     if !wanted {
-        let line =
-            Quote { speaker: message.sender.name.clone(), text: one_line(&message.text, LONGEST_TALK_LINE) };
+        let text = super::attachments::overheard(message, &engine.secrets);
+        let line = Quote { speaker: message.sender.name.clone(), text: one_line(&text, LONGEST_TALK_LINE) };
         return tx.overhear(conversation.id, &line).map(|()| Receipt::Taken);
     }
     let arrival = Arrival { engine, world, tx, conversation, message, standing };
@@ -213,6 +213,7 @@ impl Arrival<'_> {
         self.queue(Input::Message {
             message: UserMessage { text: worded, images: Vec::new() },
             reply_to: self.reply_to(),
+            attachments: message.attachments.clone(),
         })
     }
 

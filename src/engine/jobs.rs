@@ -59,7 +59,7 @@ fn begin(tx: &Tx<'_>, job: &Job, in_private: bool) -> Result<Run> {
         schedule.show(tx.now),
         creator.name
     );
-    let input = Input::Message { message: UserMessage { text, images: Vec::new() }, reply_to: None };
+    let input = Input::Message { message: UserMessage { text, images: Vec::new() }, reply_to: None, attachments: Vec::new() };
     tx.enqueue(job.conversation, &Queued { requester: creator.clone(), input, job: Some(code.clone()) })?;
     Ok(Run::Begun)
 }

@@ -7,7 +7,13 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use super::{Engine, intake::own_words, lanes::Lane};
-use crate::{MessageId, UserId, channel::Tone, store::Letter, text::RichText, tool::Host};
+use crate::{
+    MessageId, UserId,
+    channel::{File, Tone},
+    store::Letter,
+    text::RichText,
+    tool::{Host, ToolError},
+};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
@@ -22,6 +28,12 @@ pub(super) struct InChat {
 impl Host for InChat {
     fn progress(&self, line: &str) {
         self.lane.progress.lock().status(&self.engine.secrets.redact(line));
+    }
+
+    async fn send_file(&self, file: File, caption: String) -> Result<(), ToolError> {
+        let file = Some(crate::media::without_secrets(file, &self.engine.secrets)?);
+        let (id, letter) = (self.lane.id, Letter::new(Tone::Answer, caption).replying_to(self.reply_to));
+        Ok(self.engine.store.write(move |tx| tx.post(id, Letter { file, ..letter })).await?)
     }
 
     async fn ask(&self, mut question: RichText) -> Option<String> {

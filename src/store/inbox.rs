@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Result, Signal, Slot, Tx, tx::Json};
 use crate::{
     ConversationId, MessageId, Time, UserId,
-    channel::{Person, Quote},
+    channel::{Attachment, Person, Quote},
     history::UserMessage,
     id::Code,
 };
@@ -30,7 +30,12 @@ pub(crate) struct Queued {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Input {
     /// Already worded for the model.
-    Message { message: UserMessage, reply_to: Option<MessageId> },
+    Message {
+        message: UserMessage,
+        reply_to: Option<MessageId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
+    },
     /// A call that was decided after the chat had moved on, or that a command made.
     Decided(Box<Slot>),
 }
@@ -96,7 +101,8 @@ impl Tx<'_> {
         let sql =
             "SELECT seq, body FROM inbox WHERE conversation = ?1 AND person = ?2 AND seq > ?3 ORDER BY seq";
         for (seq, Json(queued)) in self.rows::<(i64, Json<Queued>)>(sql, (conversation, person, after))? {
-            if let (Input::Message { message, .. }, None) = (queued.input, queued.job) {
+            if let (Input::Message { message, attachments, .. }, None) = (queued.input, queued.job)
+ && attachments.iter().all(|file| file.quoted) {
                 self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
                 return Ok(Some(message));
             }

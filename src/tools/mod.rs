@@ -7,3 +7,7 @@ mod memory;
 pub use bash::Bash;
 pub use jobs::jobs;
 pub use memory::memory;
+mod send_file;
+
+pub use bash::Bash;
+pub use send_file::send_file;
