@@ -1,6 +1,6 @@
 //! What the operator decides. The engine reads a snapshot, so all of it can change while it runs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub(crate) struct Settings {
     /// By channel.
     pub access: BTreeMap<String, Access>,
     pub tools: ToolRules,
+    pub folders: Folders,
+    #[cfg_attr(not(feature = "fetch"), allow(dead_code))]
+    pub web: WebRules,
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub routes: Vec<Route>,
     pub limits: Limits,
@@ -45,6 +48,8 @@ impl Default for Settings {
             models: BTreeMap::new(),
             access: BTreeMap::new(),
             tools: ToolRules::default(),
+            folders: Folders::default(),
+            web: WebRules::default(),
             agents: BTreeMap::new(),
             routes: Vec::new(),
             limits: Limits::default(),
@@ -146,6 +151,22 @@ pub(crate) struct ToolRules {
     pub allow: Vec<Glob>,
     pub ask: Vec<Glob>,
     pub deny: Vec<Glob>,
+}
+
+/// What the built-in tools reach beside the workspace and the skills.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Folders {
+    pub added: Vec<PathBuf>,
+    /// The sandboxed shell may read and run what is in these.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub plugins: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WebRules {
+    /// `host` or `host:port`; these may be fetched even if their address is private.
+    pub allow_hosts: Vec<String>,
 }
 
 /// A persona with its own model and a narrower reach. The default one has no limits of its own.

@@ -62,12 +62,16 @@ async fn the_first_owner_pairs_with_the_printed_code(mut rig: Rig) {
 async fn no_secret_reaches_a_log_the_store_a_prompt_or_the_chat(mut rig: Rig) {
     rig.env.push(("RUST_LOG", "trace".into()));
     rig.write(".env", "OTHER_SERVICE_TOKEN=marker-from-dotenv\n");
-    rig.configure("tools.allow = ['bash']", "");
-    std::fs::write(rig.outside().join("leak"), format!("{TOKEN} {API_KEY} marker-from-dotenv")).unwrap();
+    rig.configure("tools.allow = ['bash']\nfiles.folders = ['~']", "");
+    let leak = rig.write("../leak", format!("{TOKEN} {API_KEY} marker-from-dotenv"));
     rig.start().await;
     rig.chat.fail_sends([Fault::NoAnswer]);
     rig.chat
-        .ask(OWNER, r#"call bash {"command": "cat ~/leak"}"#, "got: [redacted] [redacted] [redacted]")
+        .ask(
+            OWNER,
+            &format!(r#"call bash {{"command": "cat {}"}}"#, leak.display()),
+            "got: [redacted] [redacted] [redacted]",
+        )
         .await;
     rig.chat.ask(OWNER, &format!("is {API_KEY} right?"), "re: is [redacted] right?").await;
     rig.model.next([crate::fakes::model::Answer::refusal(401, &format!("{API_KEY} is wrong"))]);

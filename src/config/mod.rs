@@ -16,7 +16,7 @@ use crate::{
     files::read_text,
     plugin::{Plugin, Registry, Table},
     provider::ModelRef,
-    settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules},
+    settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules, WebRules},
     text::suggestion,
     vars::Vars,
 };
@@ -39,8 +39,16 @@ pub(crate) struct Config {
     pub agents: BTreeMap<String, Agent>,
     pub routes: Vec<Route>,
     pub tools: ToolRules,
+    pub files: Files,
+    pub web: WebRules,
     pub limits: Limits,
     pub budget: Budget,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Files {
+    pub folders: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
         if prune_at <= Instant::now() {
             prune_at = Instant::now() + PRUNE_EVERY;
             _ = engine.store.note(|tx| tx.prune_inbox().and_then(|()| tx.prune_outbox())).await;
+            _ = engine.store.note(|tx| tx.prune_links()).await;
         }
         let for_store = engine.clone();
         let next = engine.store.note(move |tx| expire_approvals(&for_store, tx)).await;

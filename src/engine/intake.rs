@@ -194,6 +194,7 @@ impl Arrival<'_> {
     /// Queues `text` for the model, with its time, its speaker and what it refers to.
     pub fn enqueue(&self, text: &str) -> Result<()> {
         let Self { tx, message, conversation, .. } = self;
+        tx.add_links(conversation.id, crate::store::Link::all_in(&message.text))?;
         let mut worded = String::new();
         let talk = if message.at.is_direct() { Vec::new() } else { tx.take_talk(conversation.id)? };
         for line in &talk {

@@ -8,6 +8,7 @@ mod audit;
 mod conversations;
 mod history;
 mod inbox;
+mod links;
 mod outbox;
 mod people;
 mod schema;
@@ -25,6 +26,7 @@ use std::{
 
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
+pub(crate) use self::links::Link;
 use self::sqlite::Sqlite;
 pub(crate) use self::{
     approvals::*, audit::*, conversations::*, history::*, inbox::*, outbox::*, people::*, turns::*, tx::Tx,

@@ -5,8 +5,10 @@ use std::{collections::VecDeque, process::Stdio, time::Duration};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
+use tempfile::TempDir;
 use tokio::{io::AsyncReadExt, process::ChildStdout, time::timeout};
 
+use super::{off_thread, sandbox};
 use crate::process::{self, Group};
 use crate::tool::{
     Always, Arguments, Review, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_arguments,
@@ -56,26 +58,20 @@ impl Tool for Bash {
             .into_iter()
             .filter(|name| context.settings.skills.vars.for_skill(name).is_some())
             .collect();
+        let review = Review { always: Always::SameArguments, variables, ..Review::of(Risk::Acts) };
+        if sandbox::is_available() {
+            return Ok(review);
+        }
         let caution = "There is no sandbox: the command can do whatever the bot's user can, and read its config and store.";
-        Ok(Review {
-            always: Always::Never,
-            caution: Some(caution.into()),
-            variables,
-            ..Review::of(Risk::Acts)
-        })
+        Ok(Review { always: Always::Never, caution: Some(caution.into()), ..review })
     }
 
     async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let (Command { command }, workspace) = (parse_arguments(&arguments)?, context.workspace()?);
-        let mut shell = process::command("bash");
-        shell
-            .arg("-c")
-            .arg(format!("exec 2>&1\n{command}"))
-            .current_dir(workspace)
-            .envs(context.variables.clone());
-        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut group =
-            Group::spawn(shell).map_err(|error| ToolError(format!("bash could not be started: {error}")))?;
+        let (Command { command }, context) = (parse_arguments(&arguments)?, context.clone());
+        let started = off_thread(move || start(&command, &context)).await;
+        let (mut group, temp) =
+            started.map_err(|ToolError(error)| ToolError(format!("bash could not be started: {error}")))?;
+        drop(group.child().stdin().take());
         let (mut pipe, mut output) = (group.child().stdout().take(), Output::default());
         let ended = tokio::select! {
             ended = timeout(self.deadline, group.leader_ended()) => ended,
@@ -83,12 +79,29 @@ impl Tool for Bash {
         };
         drop(group);
         _ = timeout(LAST_OUTPUT, output.read(&mut pipe)).await;
+        tokio::task::spawn_blocking(|| drop(temp));
         let text = output.into_text();
         Ok(match ended {
             Ok(Ok(status)) if status.success() => ToolOutput::text(text),
             Ok(status) => ToolOutput::failure(format!("{text}\n[{}]", status?)),
             Err(_) => ToolOutput::failure(format!("{text}\n[ended after {} s]", self.deadline.as_secs())),
         })
+    }
+}
+
+/// Gives the shell, which waits for the end of its input before it runs the command, and its temp folder.
+fn start(command: &str, context: &ToolContext) -> Result<(Group, Option<TempDir>), ToolError> {
+    let mut shell = process::command("bash");
+    shell
+        .args(["--norc", "-c"])
+        .arg(format!("read -r _; exec 2>&1 </dev/null\n{command}"))
+        .current_dir(context.workspace()?)
+        .envs(context.variables.clone());
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    if sandbox::is_available() {
+        sandbox::spawn(shell, context).map(|(group, temp)| (group, Some(temp)))
+    } else {
+        Ok((Group::spawn(shell)?, None))
     }
 }
 

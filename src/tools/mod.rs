@@ -1,5 +1,22 @@
 //! The tools that come with Portunus.
 
 mod bash;
+mod files;
+mod paging;
+mod private;
+#[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
+mod sandbox;
+#[cfg(feature = "fetch")]
+mod web;
 
-pub use bash::Bash;
+#[cfg(feature = "fetch")]
+pub use self::web::WebFetch;
+pub use self::{bash::Bash, files::file_tools};
+use crate::tool::ToolError;
+
+/// Keeps slow disks and long texts from holding up every other conversation.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -15,7 +15,7 @@ use crate::{
     config::{ChannelConfig, Loaded, PRESETS},
     plugin::{Factory, Table},
     provider::{ErrorKind, ModelRef, OnText, ProviderError, Reply, Request},
-    settings::Settings,
+    settings::{Folders, Settings},
     skills::{BUNDLED, Library},
     text::suggestion,
     tools::Bash,
@@ -27,6 +27,9 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let mut builder =
         Bot::builder().data(home.path()).tool(Bash::new(Duration::from_secs(config.limits.shell_secs)));
     (builder.settings, builder.secrets) = (settings, loaded.secrets.clone());
+    builder.tools.extend(crate::tools::file_tools());
+    #[cfg(feature = "fetch")]
+    builder.tools.push(Arc::new(crate::tools::WebFetch::default()));
     builder.tools.extend(crate::install::tools(
         home.skills(),
         home.path().join("cache"),
@@ -126,6 +129,8 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
         fallback: config.fallback,
         models: config.models,
         tools: config.tools,
+        folders: folders(loaded)?,
+        web: config.web,
         routes: config.routes,
         limits: config.limits,
         budget: config.budget,
@@ -133,6 +138,19 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
     };
     loaded.bundles.iter().for_each(|bundle| bundle.add_to(&mut settings));
     Ok(settings)
+}
+
+fn folders(loaded: &Loaded) -> Result<Folders> {
+    let added = loaded.config.files.folders.iter().map(|written| {
+        let folder = std::path::PathBuf::from(crate::files::at_home(written.clone()));
+        anyhow::ensure!(
+            folder.is_absolute() && !folder.starts_with(loaded.home.path()),
+            "`files.folders` in portunus.toml: write the full path of a folder outside the Portunus home, not {written}"
+        );
+        Ok(folder)
+    });
+    let plugins = loaded.bundles.iter().map(|bundle| bundle.root.clone()).collect();
+    Ok(Folders { added: added.collect::<Result<_>>()?, plugins })
 }
 
 /// The user's own skills come first, so they win where names repeat.

@@ -1,0 +1,101 @@
+//! Lists and searches a folder and all below it.
+
+use std::{
+    collections::VecDeque,
+    ops::ControlFlow,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+
+use super::{
+    content::whole_text,
+    place::{Place, open},
+};
+use crate::{text::one_line, tool::ToolError};
+
+const MOST_LISTED: usize = 300;
+const MOST_FOUND: usize = 100;
+const MOST_IN_FOLDER: usize = 20_000;
+const LONGEST_LINE: usize = 200;
+const DEADLINE: Duration = Duration::from_secs(10);
+const NOT_ENTERED: [&str; 4] = [".git", ".venv", ".cache", "node_modules"];
+
+pub(super) fn list(place: &Place, asked: &Path) -> Result<String, ToolError> {
+    let mut lines = Vec::new();
+    let is_whole = walk(place, |_, entry, metadata| {
+        if lines.len() == MOST_LISTED {
+            return ControlFlow::Break(());
+        }
+        let name = place.name(entry, asked);
+        lines.push(match metadata.file_type() {
+            kind if kind.is_dir() => format!("{}/", name.display()),
+            kind if kind.is_symlink() => format!("{} (link)", name.display()),
+            _ => format!("{} ({} bytes)", name.display(), metadata.len()),
+        });
+        ControlFlow::Continue(())
+    })?;
+    lines.sort();
+    Ok(report(&lines, is_whole, "No files."))
+}
+
+pub(super) fn search(place: &Place, asked: &Path, query: &str) -> Result<String, ToolError> {
+    let (query, mut lines) = (query.to_lowercase(), Vec::new());
+    let is_whole = walk(place, |root, entry, metadata| {
+        let name = place.name(entry, asked);
+        if entry.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains(&query)) {
+            lines.push(name.display().to_string());
+        }
+        let file =
+            metadata.is_file().then(|| open(root, entry, OpenOptions::new().read(true)).ok()).flatten();
+        let text = file.and_then(|file| whole_text(&file).ok()).filter(|text| !text.contains('\0'));
+        let found = text.iter().flat_map(|text| text.lines().zip(1..));
+        let found = found.filter(|(line, _)| line.to_lowercase().contains(&query));
+        let shown = |(line, number)| format!("{}:{number}: {}", name.display(), excerpt(line));
+        lines.extend(found.take(MOST_FOUND.saturating_sub(lines.len())).map(shown));
+        if lines.len() < MOST_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(report(&lines, is_whole, "Nothing matches."))
+}
+
+/// Cut between words, since half of a secret would not be redacted.
+fn excerpt(line: &str) -> String {
+    let short = one_line(line, LONGEST_LINE);
+    let cut = short.rsplit_once(' ').filter(|_| short.ends_with('…'));
+    cut.map_or_else(|| short.clone(), |(words, _)| format!("{words} …"))
+}
+
+fn report(lines: &[String], is_whole: bool, if_empty: &str) -> String {
+    let text = if lines.is_empty() { if_empty.into() } else { lines.join("\n") };
+    if is_whole { text } else { format!("{text}\n[stopped early; give a narrower path]") }
+}
+
+/// Visits the nearest entries first, and follows no link. False if it did not get to the end.
+fn walk(
+    place: &Place,
+    mut visit: impl FnMut(&Dir, &Path, &Metadata) -> ControlFlow<()>,
+) -> Result<bool, ToolError> {
+    let (root, began, mut is_whole) = (&place.root, Instant::now(), true);
+    let start = root.metadata(&place.inner)?;
+    if !start.is_dir() {
+        return Ok(visit(root, &place.inner, &start).is_continue());
+    }
+    let mut folders = VecDeque::from([place.inner.clone()]);
+    while let Some(folder) = folders.pop_front() {
+        let entries = root.read_dir(&folder).into_iter().flatten().flatten().take(MOST_IN_FOLDER);
+        let mut entries: Vec<_> = entries.map(|entry| (folder.join(entry.file_name()), entry)).collect();
+        is_whole &= entries.len() < MOST_IN_FOLDER;
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        for (path, entry) in entries.into_iter().filter(|(path, _)| !place.hides(path)) {
+            let Ok(metadata) = entry.metadata() else { continue };
+            if began.elapsed() > DEADLINE || visit(root, &path, &metadata).is_break() {
+                return Ok(false);
+            }
+            if metadata.is_dir() && !NOT_ENTERED.iter().any(|name| path.ends_with(name)) {
+                folders.push_back(path);
+            }
+        }
+    }
+    Ok(is_whole)
+}

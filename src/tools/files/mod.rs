@@ -1,0 +1,100 @@
+//! The tools that read, write, edit, list and search files.
+
+mod browse;
+mod content;
+mod place;
+
+use std::{path::PathBuf, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use self::place::{Intent, Place, Zone};
+use super::{off_thread, paging::page_bytes};
+use crate::tool::{self, FnTool, Review, Risk, Tool, ToolContext, ToolError, ToolOutput};
+
+#[derive(Deserialize, JsonSchema)]
+struct Read {
+    path: PathBuf,
+    offset: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Write {
+    path: PathBuf,
+    content: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Edit {
+    path: PathBuf,
+    old: String,
+    new: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct List {
+    path: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// Plain text, in any letter case
+    query: String,
+    path: Option<PathBuf>,
+}
+
+/// `read_file`, `write_file`, `edit_file`, `list_files` and `search_files`.
+pub fn file_tools() -> Vec<Arc<dyn Tool>> {
+    let read = file_tool(
+        ("read_file", "Read a text file or picture. Paths start in this chat's folder."),
+        Intent::Read,
+        |it: &Read| it.path.clone(),
+        |it, place, context| content::read(place, it.offset.unwrap_or(0), page_bytes(context)),
+    );
+    let write = file_tool(
+        ("write_file", "Create or replace a text file."),
+        Intent::Write,
+        |it: &Write| it.path.clone(),
+        |it, place, _| content::write(place, &it.content).map(Into::into),
+    );
+    let edit = file_tool(
+        ("edit_file", "Replace the one exact occurrence of old in a file with new."),
+        Intent::Write,
+        |it: &Edit| it.path.clone(),
+        |it, place, _| content::edit(place, &it.old, &it.new).map(Into::into),
+    );
+    let list = file_tool(
+        ("list_files", "List the files in this chat's folder, or below a path."),
+        Intent::Read,
+        |it: &List| it.path.clone().unwrap_or_default(),
+        |it, place, _| browse::list(place, &it.path.unwrap_or_default()).map(Into::into),
+    );
+    let search = file_tool(
+        ("search_files", "Find text in the names and lines of files in this chat's folder, or below a path."),
+        Intent::Read,
+        |it: &Search| it.path.clone().unwrap_or_default(),
+        |it, place, _| browse::search(place, &it.path.unwrap_or_default(), &it.query).map(Into::into),
+    );
+    vec![Arc::new(read), Arc::new(write), Arc::new(edit), Arc::new(list), Arc::new(search.on_demand())]
+}
+
+type Running = futures_util::future::BoxFuture<'static, Result<ToolOutput, ToolError>>;
+
+/// A tool whose risk depends on where its path leads.
+fn file_tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
+    (name, description): (&str, &str),
+    intent: Intent,
+    path: fn(&A) -> PathBuf,
+    work: fn(A, &Place, &ToolContext) -> Result<ToolOutput, ToolError>,
+) -> FnTool<A, impl Fn(A, ToolContext) -> Running + Send + Sync + use<A>> {
+    let run = move |arguments: A, context: ToolContext| -> Running {
+        Box::pin(off_thread(move || {
+            let place = Place::find(&path(&arguments), intent, &context)?;
+            work(arguments, &place, &context)
+        }))
+    };
+    tool::from_fn(name, description, Risk::Confined, run).reviewed(move |arguments, context, _| {
+        Ok(Review::of(Zone::of(&path(arguments), intent, context)?.risk(intent)))
+    })
+}

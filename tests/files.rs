@@ -1,0 +1,126 @@
+//! The file tools work in the conversation's folder, and nowhere else unless the config says so.
+
+use std::{os::unix::fs::symlink, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::rig::{MEMBER, OWNER, Rig};
+
+on_both_platforms! {
+    files_are_written_edited_found_and_read_unasked,
+    no_path_or_link_leads_out,
+    an_added_folder_asks_and_never_shows_the_home,
+}
+
+/// The whole result of a call that runs unasked.
+pub async fn call(rig: &Rig, user: i64, tool: &str, arguments: Value) -> String {
+    rig.chat.ask(user, &format!("call {tool} {arguments}"), "got:").await;
+    rig.model.last().results().pop().unwrap().to_owned()
+}
+
+async fn read(rig: &Rig, path: impl Into<PathBuf>) -> String {
+    call(rig, OWNER, "read_file", json!({"path": path.into()})).await
+}
+
+/// Makes the first workspace.
+async fn workspace(rig: &Rig) -> PathBuf {
+    assert_eq!(call(rig, OWNER, "list_files", json!({})).await, "No files.");
+    std::fs::read_dir(rig.home().join("workspaces")).unwrap().next().unwrap().unwrap().path()
+}
+
+async fn files_are_written_edited_found_and_read_unasked(mut rig: Rig) {
+    rig.start().await;
+    let folder = workspace(&rig).await;
+    let run = async |tool, arguments| call(&rig, OWNER, tool, arguments).await;
+    run("write_file", json!({"path": "a/list.txt", "content": "tea\r\ngreen tea\r\n"})).await;
+    assert!(
+        run("edit_file", json!({"path": "a/list.txt", "old": "tea", "new": ""})).await.contains("2 times")
+    );
+    run("edit_file", json!({"path": "a/list.txt", "old": "\ngreen tea", "new": "\nMilk"})).await;
+    assert_eq!(read(&rig, folder.join("a/list.txt")).await, "tea\r\nMilk\r\n");
+    assert_eq!(run("list_files", json!({})).await, "a/\na/list.txt (11 bytes)");
+    assert!(rig.command("mkfifo").arg(folder.join("pipe")).status().await.unwrap().success());
+    assert!(read(&rig, "pipe").await.contains("not a plain file"));
+    assert!(!run("write_file", json!({"path": "pipe", "content": "x"})).await.contains("Wrote"));
+    assert_eq!(run("search_files", json!({"query": "milk"})).await, "a/list.txt:2: Milk");
+    assert_eq!(call(&rig, MEMBER, "list_files", json!({})).await, "No files.");
+
+    let long = "漢字🦀\n".repeat(4000);
+    std::fs::write(folder.join("long"), &long).unwrap();
+    let first = read(&rig, "long").await;
+    let (first, note) = first.rsplit_once("\n[44000 bytes in all; go on with offset ").unwrap();
+    let offset: u64 = note.trim_end_matches(']').parse().unwrap();
+    assert!(first.to_owned() + &run("read_file", json!({"path": "long", "offset": offset})).await == long);
+
+    std::fs::write(folder.join("dot.png"), b"\x89PNG\r\n\x1a\n\0\0").unwrap();
+    let before = rig.model.count();
+    rig.chat.say(OWNER, r#"call read_file {"path": "dot.png"}"#);
+    assert!(rig.model.request(before + 2).await.raw.contains("data:image/png;base64,"));
+}
+
+async fn no_path_or_link_leads_out(mut rig: Rig) {
+    rig.skill("kit", "");
+    let (script, hidden) =
+        (rig.write("skills/kit/run.sh", "echo kit"), rig.write("skills/kit/.env", "owners"));
+    rig.start().await;
+    let (folder, config) = (workspace(&rig).await, rig.home().join("portunus.toml"));
+    symlink(&config, folder.join("full")).unwrap();
+    symlink("../..", folder.join("up")).unwrap();
+    symlink(&config, script.with_file_name("link")).unwrap();
+    let near = ["../../portunus.toml", "full", "up/portunus.toml"].map(PathBuf::from);
+    let far = [config, folder.join("../../portunus.toml"), script.with_file_name("link"), hidden];
+    for path in near.into_iter().chain(far) {
+        assert!(!read(&rig, &path).await.contains("owners"), "{path:?}");
+        let written = call(&rig, OWNER, "write_file", json!({"path": path, "content": ""})).await;
+        assert!(!written.contains("Wrote"), "{path:?}");
+    }
+    assert_eq!(call(&rig, OWNER, "search_files", json!({"query": "owners"})).await, "Nothing matches.");
+    assert_eq!(read(&rig, &script).await, "echo kit");
+}
+
+async fn an_added_folder_asks_and_never_shows_the_home(mut rig: Rig) {
+    rig.configure("files.folders = ['~']", "");
+    let (outside, note) = (rig.outside().to_owned(), rig.outside().join("notes/plan"));
+    rig.write("../notes/plan", "the plan");
+    symlink(rig.write("../dotfiles/env", "PLACE=owners"), rig.home().join(".env")).unwrap();
+    symlink(".portunus", outside.join("door")).unwrap();
+    symlink(".portunus/mcp.json", outside.join("dangling")).unwrap();
+    rig.start().await;
+    assert_eq!(read(&rig, &note).await, "the plan");
+    for path in [
+        ".portunus/portunus.toml",
+        "door/portunus.toml",
+        "notes/../.portunus/.env",
+        "dotfiles/env",
+        "dangling",
+    ] {
+        assert!(read(&rig, outside.join(path)).await.contains("out of reach"), "{path}");
+    }
+    let listing = call(&rig, OWNER, "list_files", json!({"path": outside})).await;
+    assert!(listing.contains("notes/plan (8 bytes)") && !listing.contains(".portunus"), "{listing}");
+    let found = call(&rig, OWNER, "search_files", json!({"path": outside, "query": "owners"})).await;
+    assert_eq!(found, "Nothing matches.");
+
+    let new = outside.join("fresh/new");
+    rig.chat.say(OWNER, &format!("call write_file {}", json!({"path": new, "content": "yes"})));
+    let card = rig.chat.card(OWNER, "write_file").await;
+    assert!(!new.exists());
+    rig.chat.press(OWNER, &card, "Approve");
+    rig.chat.expect(OWNER, "got: Wrote 3 bytes").await;
+    rig.chat.say(MEMBER, &format!("call read_file {}", json!({"path": note})));
+    rig.chat.card(OWNER, "read_file").await;
+}
+
+#[tokio::test]
+async fn the_listed_tools_are_small() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    rig.ping(OWNER).await;
+    let greeting = rig.model.last();
+    let ours = ["read_file", "write_file", "edit_file", "list_files", "web_fetch", "bash"];
+    let tools = greeting.body["tools"].as_array().unwrap().iter();
+    let tools = tools.filter(|tool| ours.iter().any(|name| tool["function"]["name"] == *name));
+    let bytes: usize = tools.map(|tool| tool.to_string().len()).sum();
+    eprintln!("{bytes} of {} bytes: {}", greeting.raw.len(), greeting.body["tools"]);
+    assert!(bytes < 1500 && greeting.raw.len() <= 5600);
+}
