@@ -36,8 +36,11 @@ async fn odd_names_and_schemas_are_made_legal_and_rules_go_by_the_original() {
     rig.start_with_server(rig.notes.entry("odd")).await;
     rig.ping(OWNER).await;
     let asked = rig.model.last();
-    let odd: Vec<_> =
-        asked.tools().into_iter().filter(|name| name.contains("files") || name.contains("long")).collect();
+    let odd: Vec<_> = asked
+        .tools()
+        .into_iter()
+        .filter(|name| name.contains("notes_files") || name.contains("long"))
+        .collect();
     assert_eq!(odd.len(), 3);
     assert!(asked.raw.contains(r#"{"type":"object","properties":{"list":{"type":"array","items":{}}}}"#));
     rig.restart().await;
