@@ -14,7 +14,7 @@ mod web;
 #[cfg(feature = "discord")]
 pub use discord::Discord;
 #[cfg(feature = "telegram")]
-pub use telegram::Telegram;
+pub use telegram::{Telegram, Webhook};
 #[cfg(feature = "terminal")]
 pub use terminal::Terminal;
 #[cfg(feature = "web")]

@@ -34,6 +34,8 @@ pub struct Rig {
     pub notes: Notes,
     pub log: Watched<String>,
     pub env: Vec<(&'static str, String)>,
+    /// A PostgreSQL database to use in place of SQLite.
+    pub store: Option<String>,
     folder: TempDir,
     process: Option<Child>,
 }
@@ -67,6 +69,9 @@ impl Rig {
             notes,
             log: Watched::default(),
             env,
+            store: std::env::var("TEST_STORE")
+                .is_ok_and(|it| it == "postgres")
+                .then(crate::fakes::postgres::database),
             folder: TempDir::new().unwrap(),
             process: None,
         };
@@ -85,14 +90,33 @@ impl Rig {
         });
         let access =
             format!("owners = [{OWNER}]\nallow_users = {members:?}\nallow_chats = [{}]", self.chat.group());
+        let store = self.store.as_ref().map(|url| format!("store.url = '{url}'\n")).unwrap_or_default();
         self.write(
             "portunus.toml",
             format!(
-                "{model}\n{top}\n{}{}\n{access}\n{channel}\n",
+                "{store}{model}\n{top}\n{}{}\n{access}\n{channel}\n",
                 providers.concat(),
                 channel_table(&self.chat)
             ),
         );
+    }
+
+    /// Another home with the same config and fakes.
+    pub fn replica(&self) -> Self {
+        let (chat, model, notes) = (self.chat.clone(), self.model.clone(), self.notes.clone());
+        let (env, store, folder) = (self.env.clone(), self.store.clone(), TempDir::new().unwrap());
+        let replica = Self { chat, model, notes, log: Watched::default(), env, store, folder, process: None };
+        for file in ["portunus.toml", "mcp.json"] {
+            std::fs::read(self.home().join(file))
+                .into_iter()
+                .for_each(|content| _ = replica.write(file, content));
+        }
+        replica
+    }
+
+    pub async fn join(&mut self) {
+        self.spawn(self.command(PROGRAM).arg("start"));
+        self.logged("joined as replica").await;
     }
 
     pub fn edit_config(&self, old: &str, new: &str) {

@@ -22,11 +22,12 @@ pub(super) fn connect(
     http: sdk::Http,
     url: String,
     intents: sdk::GatewayIntents,
+    shard: (u32, u32),
 ) -> std::io::Result<mpsc::UnboundedReceiver<News>> {
     let (news, receiver) = mpsc::unbounded_channel();
     let serve = move || {
         let ended = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(run(http, url, intents, &news)),
+            Ok(runtime) => runtime.block_on(run(http, url, intents, shard, &news)),
             Err(error) => Err(error.into()),
         };
         _ = news.send(News::Ended(ended.err().unwrap_or(sdk::Error::Other("the gateway closed"))));
@@ -39,6 +40,7 @@ async fn run(
     http: sdk::Http,
     url: String,
     intents: sdk::GatewayIntents,
+    (shard, of): (u32, u32),
     news: &mpsc::UnboundedSender<News>,
 ) -> sdk::Result<()> {
     let mut client =
@@ -61,7 +63,7 @@ async fn run(
         }
     };
     tokio::select! {
-        ended = client.start() => ended,
+        ended = client.start_shard(shard, of) => ended,
         () = news.closed() => Ok(()),
         () = beat => Ok(()),
     }

@@ -45,8 +45,10 @@ pub(super) async fn listen(discord: &Discord, inbox: Arc<dyn Inbox>) -> Result<(
             .as_str()
             .unwrap_or_default()
             .to_owned();
-        let news =
-            gateway::connect(rest.for_gateway().map_err(interrupted)?, url, intents).map_err(interrupted)?;
+        discord.turn_to_sign_in().await;
+        let shard = (inbox.share(), discord.shards);
+        let news = gateway::connect(rest.for_gateway().map_err(interrupted)?, url, intents, shard)
+            .map_err(interrupted)?;
         let session = Session {
             rest: rest.clone(),
             inbox: inbox.clone(),
@@ -118,7 +120,7 @@ impl Session {
                     (known.me, known.servers) =
                         (ready.user.id, ready.guilds.iter().map(|guild| guild.id).collect());
                     _ = messages.send(None);
-                    if menu.is_empty() {
+                    if menu.is_empty() && self.inbox.share() == 0 {
                         menu.spawn(self.clone().keep_menu(ready.application.id));
                     }
                 }

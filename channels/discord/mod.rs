@@ -33,6 +33,9 @@ const SUPPRESS_EMBEDS: u32 = 1 << 2;
 pub struct Discord {
     rest: Arc<Rest>,
     roles_in_dms: bool,
+    shards: u32,
+    /// Discord takes one sign-in every five seconds.
+    next_sign_in: parking_lot::Mutex<tokio::time::Instant>,
 }
 
 impl Discord {
@@ -43,7 +46,27 @@ impl Discord {
 
     /// The same through a proxy for the API, which must do the rate limiting.
     pub fn with_api(token: &str, api_url: Option<Url>) -> Result<Self, SetupError> {
-        Ok(Self { rest: Arc::new(Rest::new(token, api_url)?), roles_in_dms: false })
+        Ok(Self {
+            rest: Arc::new(Rest::new(token, api_url)?),
+            roles_in_dms: false,
+            shards: 1,
+            next_sign_in: tokio::time::Instant::now().into(),
+        })
+    }
+
+    /// Divides the bot's servers among this many connections. Discord demands one for every 2,500 servers.
+    pub fn shards(self, shards: std::num::NonZeroU16) -> Self {
+        Self { shards: shards.get().into(), ..self }
+    }
+
+    async fn turn_to_sign_in(&self) {
+        let turn = {
+            let mut next = self.next_sign_in.lock();
+            let turn = tokio::time::Instant::now().max(*next);
+            *next = turn + Duration::from_secs(if self.shards > 1 { 5 } else { 0 });
+            turn
+        };
+        tokio::time::sleep_until(turn).await;
     }
 
     /// Looks up the roles of people who write directly, which costs a request for each of the bot's servers.
@@ -71,6 +94,7 @@ impl Channel for Discord {
             group_pace: Duration::from_millis(1500),
             drops_repeats: true,
             joins_threads: true,
+            shares: self.shards,
             stall_after: Some(Duration::from_secs(120)),
             ..Profile::default()
         }

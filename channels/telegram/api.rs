@@ -44,5 +44,6 @@ methods! {
     EditMessageText -> IgnoredAny;
     SendChatAction -> IgnoredAny;
     AnswerCallbackQuery -> IgnoredAny;
+    SetWebhook -> IgnoredAny;
     SetMyCommands -> IgnoredAny;
 }

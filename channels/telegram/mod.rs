@@ -8,6 +8,7 @@ mod check;
 mod files;
 mod outgoing;
 mod updates;
+mod webhook;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use teloxide::{ApiError, Bot, RequestError};
 use url::Url;
 
+pub use self::webhook::Webhook;
 use self::{api::Method, updates::Me};
 use super::SetupError;
 use crate::{
@@ -30,12 +32,15 @@ use crate::{
 const PRIVACY_MODE: &str = "privacy mode is on, so in groups the bot sees only commands and replies to it, not mentions or \
     other talk. To change that, send /setprivacy to @BotFather, choose Disable, and add the bot to the group again.";
 
+const WANTED_UPDATES: [&str; 2] = ["message", "callback_query"];
+
 /// A Telegram bot.
 pub struct Telegram {
     bot: Bot,
     /// Has a deadline of its own, which a poll that is never answered runs into.
     poller: Bot,
     poll: Duration,
+    webhook: Option<Webhook>,
 }
 
 impl Telegram {
@@ -64,11 +69,20 @@ impl Telegram {
             bot: bot(Duration::from_secs(60))?,
             poller: bot(poll + poll / 2 + Duration::from_secs(1))?,
             poll,
+            webhook: None,
         })
     }
 
+    /// Has Telegram post updates to this bot, which then does not poll.
+    pub fn webhook(self, webhook: Webhook) -> Result<Self, SetupError> {
+        if !webhook.has_usable_secret() {
+            return Err(SetupError("webhook.secret must be 16 to 256 letters, digits, _ or -".into()));
+        }
+        Ok(Self { webhook: Some(webhook), ..self })
+    }
+
     async fn updates(&self, offset: Option<i64>, wait: Duration) -> Result<Vec<Value>, ListenError> {
-        let request = json!({"offset": offset, "timeout": wait.as_secs(), "allowed_updates": ["message", "callback_query"]});
+        let request = json!({"offset": offset, "timeout": wait.as_secs(), "allowed_updates": WANTED_UPDATES});
         api::GetUpdates(request).send(&self.poller).await.map_err(listen_error)
     }
 
@@ -79,23 +93,34 @@ impl Telegram {
             let batch = albums::complete(batch, || self.updates(offset, Duration::ZERO)).await?;
             // Only the next request confirms this batch, and it is made only once all of it is stored.
             offset = batch.last().and_then(|update| update["update_id"].as_i64()).map(|id| id + 1);
-            let events = albums::events(batch, me).into_iter();
-            let storing: Vec<_> = events.map(|(event, press)| (inbox.receive(event), press)).collect();
-            for (stored, press) in storing {
-                let receipt = stored.await?;
-                press.into_iter().for_each(|press| self.answer_press(press, &receipt));
-            }
+            store(&self.bot, inbox, me, batch).await?;
             inbox.alive();
         }
     }
 
-    fn answer_press(&self, id: String, receipt: &Receipt) {
-        let mut answer = json!({"callback_query_id": id});
-        if let Receipt::Refused(reason) = receipt {
-            (answer["text"], answer["show_alert"]) = (one_line(reason, 190).into(), true.into());
-        }
-        let bot = self.bot.clone();
-        tokio::spawn(async move { api::AnswerCallbackQuery(answer).send(&bot).await });
+    async fn receive(&self, inbox: Arc<dyn Inbox>, me: Me) -> Result<Infallible, ListenError> {
+        let Some(webhook) = &self.webhook else {
+            inbox.alive();
+            return self.poll(&*inbox, &me).await;
+        };
+        let unusable = |error| {
+            ListenError::Interrupted(format!("the webhook cannot listen on {}: {error}", webhook.listen))
+        };
+        let socket = tokio::net::TcpListener::bind(webhook.listen).await.map_err(unusable)?;
+        let request =
+            json!({"url": webhook.url, "secret_token": webhook.secret, "allowed_updates": WANTED_UPDATES});
+        api::SetWebhook(request)
+            .send(&self.bot)
+            .await
+            .map_err(|error| ListenError::Interrupted(format!("the webhook was not set: {error}")))?;
+        inbox.alive();
+        let shared = Arc::new((self.bot.clone(), inbox, me));
+        let router = webhook.router(move |update| {
+            let shared = shared.clone();
+            async move { store(&shared.0, &*shared.1, &shared.2, vec![update]).await.is_ok() }
+        });
+        axum::serve(socket, router).await.map_err(unusable)?;
+        Err(ListenError::Interrupted("the webhook's server ended".into()))
     }
 
     async fn keep_menu(&self, inbox: &dyn Inbox) -> Infallible {
@@ -114,27 +139,45 @@ impl Telegram {
     }
 }
 
+async fn store(bot: &Bot, inbox: &dyn Inbox, me: &Me, batch: Vec<Value>) -> Result<(), ListenError> {
+    let events = albums::events(batch, me).into_iter();
+    let storing: Vec<_> = events.map(|(event, press)| (inbox.receive(event), press)).collect();
+    for (stored, press) in storing {
+        let receipt = stored.await?;
+        press.into_iter().for_each(|press| answer_press(bot.clone(), press, &receipt));
+    }
+    Ok(())
+}
+
+fn answer_press(bot: Bot, id: String, receipt: &Receipt) {
+    let mut answer = json!({"callback_query_id": id});
+    if let Receipt::Refused(reason) = receipt {
+        (answer["text"], answer["show_alert"]) = (one_line(reason, 190).into(), true.into());
+    }
+    tokio::spawn(async move { api::AnswerCallbackQuery(answer).send(&bot).await });
+}
+
 #[async_trait]
 impl Channel for Telegram {
     fn profile(&self) -> Profile {
-        let stall_after = Some(self.poll * 2 + Duration::from_secs(30));
+        let polls = self.webhook.is_none();
         Profile {
             max_size: outgoing::MAX_SIZE,
             measure: outgoing::measure,
-            stall_after,
+            stall_after: polls.then(|| self.poll * 2 + Duration::from_secs(30)),
+            shares: polls.into(),
             ..Profile::default()
         }
     }
 
     async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError> {
         let me = api::GetMe(json!({})).send(&self.poller).await.map_err(listen_error)?;
-        inbox.alive();
         if !me.can_read_all_group_messages {
             inbox.warn(PRIVACY_MODE);
         }
         tokio::select! {
             biased;
-            Err(error) = self.poll(&*inbox, &me) => Err(error),
+            Err(error) = self.receive(inbox.clone(), me) => Err(error),
             never = self.keep_menu(&*inbox) => match never {},
         }
     }

@@ -7,8 +7,8 @@ mod init;
 mod listings;
 mod log_files;
 mod logging;
-mod operator;
 mod masking;
+mod operator;
 mod plugins;
 #[cfg(feature = "ollama")]
 mod pull;
@@ -255,8 +255,8 @@ impl Command {
             Self::Audit { limit, format } => records::audit(&loaded, limit, format).await?,
             Self::Usage { days, format } => records::usage(&loaded, days, format).await?,
             Self::Backup { file } => records::backup(&loaded, file)?,
-#[cfg(feature = "postgres")]
-Self::Store(StoreCommand::Copy) => records::copy_store(&loaded)?,
+            #[cfg(feature = "postgres")]
+            Self::Store(StoreCommand::Copy) => records::copy_store(&loaded)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -16,7 +16,7 @@ use crate::{
     files::read_text,
     plugin::{Plugin, Registry, Table},
     provider::ModelRef,
-    settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules},
+    settings::{Agent, Budget, Limits, ModelSettings, Route, ToolRules, WebRules},
     store::Location,
     text::suggestion,
     vars::Vars,
@@ -41,6 +41,8 @@ pub(crate) struct Config {
     pub agents: BTreeMap<String, Agent>,
     pub routes: Vec<Route>,
     pub tools: ToolRules,
+    pub files: Files,
+    pub web: WebRules,
     pub limits: Limits,
     pub budget: Budget,
     pub store: StoreConfig,
@@ -50,6 +52,12 @@ pub(crate) struct Config {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct StoreConfig {
     pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Files {
+    pub folders: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -310,7 +318,11 @@ fn expand(value: &mut Value, key: &str, later: &[&str], vars: &Vars, secrets: &S
         _ if later.contains(&key) => _ = expand(&mut value.clone(), key, &[], vars, secrets),
         Value::String(text) => {
             *text = vars.expand(text).with_context(|| format!("`{key}`"))?;
-            if key == "token" || key == "api_key" { secrets.add(text) } else { secrets.add_named(key, text) }
+            if ["token", "api_key", "secret"].contains(&key) {
+                secrets.add(text)
+            } else {
+                secrets.add_named(key, text)
+            }
         }
         Value::Array(items) => {
             items.iter_mut().try_for_each(|item| expand(item, key, later, vars, secrets))?

@@ -102,7 +102,8 @@ impl Tx<'_> {
             "SELECT seq, body FROM inbox WHERE conversation = ?1 AND person = ?2 AND seq > ?3 ORDER BY seq";
         for (seq, Json(queued)) in self.rows::<(i64, Json<Queued>)>(sql, (conversation, person, after))? {
             if let (Input::Message { message, attachments, .. }, None) = (queued.input, queued.job)
- && attachments.iter().all(|file| file.quoted) {
+                && attachments.iter().all(|file| file.quoted)
+            {
                 self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
                 return Ok(Some(message));
             }

@@ -16,6 +16,7 @@ mod history;
 mod inbox;
 mod jobs;
 mod leases;
+mod links;
 mod memory;
 mod outbox;
 mod people;
@@ -38,6 +39,7 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
 #[cfg(all(feature = "postgres", feature = "cli"))]
 pub(crate) use self::copy::copy;
+pub(crate) use self::links::Link;
 pub(crate) use self::{
     approvals::*,
     audit::*,

@@ -39,7 +39,7 @@ struct Manage {
 }
 
 /// The tools `schedule` and `jobs`.
-pub fn jobs() -> Vec<Arc<dyn Tool>> {
+pub fn job_tools() -> Vec<Arc<dyn Tool>> {
     let listing = "List this chat's scheduled reminders and jobs, or cancel one.";
     vec![
         Arc::new(from_fn(

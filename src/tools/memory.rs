@@ -34,7 +34,7 @@ struct Forget {
 }
 
 /// The tools `remember`, `recall` and `forget`.
-pub fn memory() -> Vec<Arc<dyn Tool>> {
+pub fn memory_tools() -> Vec<Arc<dyn Tool>> {
     vec![
         Arc::new(from_fn(
             "remember",

@@ -1,13 +1,25 @@
 //! The tools that come with Portunus.
 
 mod bash;
+mod files;
 mod jobs;
 mod memory;
-
-pub use bash::Bash;
-pub use jobs::jobs;
-pub use memory::memory;
+mod paging;
+mod private;
+#[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
+mod sandbox;
 mod send_file;
+#[cfg(feature = "fetch")]
+mod web;
 
-pub use bash::Bash;
-pub use send_file::send_file;
+#[cfg(feature = "fetch")]
+pub use self::web::WebFetch;
+pub use self::{bash::Bash, files::file_tools, jobs::job_tools, memory::memory_tools, send_file::send_file};
+use crate::tool::ToolError;
+
+/// Keeps slow disks and long texts from holding up every other conversation.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -13,16 +13,16 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) fn built_in() -> Vec<Plugin> {
     vec![
         #[cfg(feature = "telegram")]
-        Plugin::channel("telegram", "Telegram", VERSION, |TelegramTable { token, api_url, poll_secs }| {
-            Ok(crate::channels::Telegram::with_api(
-                given(&token)?,
-                api_url,
-                Duration::from_secs(poll_secs.unwrap_or(30)),
-            )?)
+        Plugin::channel("telegram", "Telegram", VERSION, |table: TelegramTable| {
+            use crate::channels::Telegram;
+            let poll = Duration::from_secs(table.poll_secs.unwrap_or(30));
+            let bot = Telegram::with_api(given(&table.token)?, table.api_url, poll)?;
+            Ok(table.webhook.into_iter().try_fold(bot, Telegram::webhook)?)
         }),
         #[cfg(feature = "discord")]
-        Plugin::channel("discord", "Discord", VERSION, |DiscordTable { token, api_url, roles_in_dms }| {
-            Ok(crate::channels::Discord::with_api(given(&token)?, api_url)?.roles_in_dms(roles_in_dms))
+        Plugin::channel("discord", "Discord", VERSION, |table: DiscordTable| {
+            let bot = crate::channels::Discord::with_api(given(&table.token)?, table.api_url)?;
+            Ok(bot.roles_in_dms(table.roles_in_dms).shards(table.shards.unwrap_or(std::num::NonZeroU16::MIN)))
         }),
         #[cfg(feature = "web")]
         Plugin::channel("web", "Web console", VERSION, |table: WebTable| {
@@ -59,6 +59,7 @@ fn given(token: &str) -> Result<&str, FactoryError> {
     if token.trim().is_empty() { Err("its token is empty".into()) } else { Ok(token) }
 }
 
+#[cfg(feature = "telegram")]
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TelegramTable {
@@ -66,6 +67,7 @@ struct TelegramTable {
     token: String,
     api_url: Option<Url>,
     poll_secs: Option<u64>,
+    webhook: Option<crate::channels::Webhook>,
 }
 
 #[cfg(feature = "discord")]
@@ -77,6 +79,7 @@ struct DiscordTable {
     api_url: Option<Url>,
     #[serde(default)]
     roles_in_dms: bool,
+    shards: Option<std::num::NonZeroU16>,
 }
 
 #[cfg(feature = "web")]

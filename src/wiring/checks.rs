@@ -57,7 +57,7 @@ pub(crate) async fn identity(channel: &str, table: &Map<String, Value>) -> Resul
                     name: format!("@{}", account.username),
                     link: format!("https://t.me/{}", account.username),
                     warning: account.privacy_warning.map(Into::into),
-                    obstacle: account.has_webhook.then(|| {
+                    obstacle: (account.has_webhook && !table.contains_key("webhook")).then(|| {
                         "a webhook gets this bot's messages. Remove it with the Bot API's deleteWebhook, or use another token.".into()
                     }),
                 })

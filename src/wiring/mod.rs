@@ -16,7 +16,7 @@ use crate::{
     config::{ChannelConfig, Loaded, PRESETS},
     plugin::{Factory, Table},
     provider::{ErrorKind, ModelRef, OnText, ProviderError, Reply, Request},
-    settings::Settings,
+    settings::{Folders, Settings},
     skills::{BUNDLED, Library},
     text::suggestion,
     tools::Bash,
@@ -30,12 +30,16 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     (builder.settings, builder.secrets, builder.store) =
         (settings, loaded.secrets.clone(), Some(loaded.store()));
     builder.tools.push(Arc::new(crate::tools::send_file()));
+    builder.tools.extend(
+        [crate::tools::file_tools(), crate::tools::memory_tools(), crate::tools::job_tools()].concat(),
+    );
+    #[cfg(feature = "fetch")]
+    builder.tools.push(Arc::new(crate::tools::WebFetch::default()));
     builder.tools.extend(crate::install::tools(
         home.skills(),
         home.path().join("cache"),
         &config.skills.sources,
     ));
-    builder.tools.extend([crate::tools::memory(), crate::tools::jobs()].concat());
     plugin_problems(loaded)
         .iter()
         .for_each(|(id, problem)| tracing::error!("the plugin {id} is skipped: {problem}"));
@@ -135,6 +139,8 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
         transcription: loaded.transcription(),
         models: config.models,
         tools: config.tools,
+        folders: folders(loaded)?,
+        web: config.web,
         routes: config.routes,
         limits: config.limits,
         budget: config.budget,
@@ -142,6 +148,19 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
     };
     loaded.bundles.iter().for_each(|bundle| bundle.add_to(&mut settings));
     Ok(settings)
+}
+
+fn folders(loaded: &Loaded) -> Result<Folders> {
+    let added = loaded.config.files.folders.iter().map(|written| {
+        let folder = std::path::PathBuf::from(crate::files::at_home(written.clone()));
+        anyhow::ensure!(
+            folder.is_absolute() && !folder.starts_with(loaded.home.path()),
+            "`files.folders` in portunus.toml: write the full path of a folder outside the Portunus home, not {written}"
+        );
+        Ok(folder)
+    });
+    let plugins = loaded.bundles.iter().map(|bundle| bundle.root.clone()).collect();
+    Ok(Folders { added: added.collect::<Result<_>>()?, plugins })
 }
 
 /// The user's own skills come first, so they win where names repeat.

@@ -67,6 +67,7 @@ pub struct Board {
     /// Met only by messages with a file, and before `send_faults`.
     pub upload_faults: VecDeque<Fault>,
     pub privacy_mode: bool,
+    pub webhook: Value,
     pub gateway: discord::Gateway,
     last_id: i64,
 }

@@ -28,7 +28,9 @@ const MESSAGE_CONTENT: u64 = 1 << 15;
 
 #[derive(Debug, Default)]
 pub struct Gateway {
-    socket: Option<mpsc::UnboundedSender<Value>>,
+    /// By shard. DMs go to the first and the server to the last.
+    sockets: std::collections::BTreeMap<u64, mpsc::UnboundedSender<Value>>,
+    last_shard: u64,
     pub refuses_content_intent: bool,
     /// Leaves the next connection's heartbeats unanswered.
     pub goes_deaf: bool,
@@ -40,12 +42,20 @@ pub struct Gateway {
 impl Gateway {
     /// As on Discord, an event is lost while no gateway is connected.
     fn dispatch(&self, kind: &str, data: Value) {
-        self.socket.iter().for_each(|socket| _ = socket.send(json!({"op": 0, "s": 1, "t": kind, "d": data})));
+        self.dispatch_to(if data["guild_id"].is_null() { 0 } else { self.last_shard }, kind, data);
+    }
+
+    fn dispatch_to(&self, shard: u64, kind: &str, data: Value) {
+        self.sockets.get(&shard).map(|socket| socket.send(json!({"op": 0, "s": 1, "t": kind, "d": data})));
+    }
+
+    pub fn shards(&self) -> usize {
+        self.sockets.values().filter(|socket| !socket.is_closed()).count()
     }
 
     /// Breaks the connection without a word.
     pub fn cut(&mut self) {
-        self.socket = None;
+        self.sockets.clear();
     }
 
     fn member(&self, id: i64) -> Value {
@@ -155,7 +165,7 @@ async fn gateway(board: Watched<Board>, mut socket: WebSocket) {
             },
             frame = socket.recv() => match frame {
                 Some(Ok(Message::Text(text))) => serde_json::from_str(&text).unwrap(),
-                _ => return,
+                _ => return board.change(|_| drop(events)),
             },
         };
         let wants_content =
@@ -176,10 +186,12 @@ async fn gateway(board: Watched<Board>, mut socket: WebSocket) {
                 reply = Some(json!({"op": 9, "d": false}));
             }
             Some(2) => {
-                (board.gateway.socket, board.sign_ins) = (sender.take(), board.sign_ins + 1);
+                let [shard, of] = [0, 1].map(|at| frame["d"]["shard"][at].as_u64().unwrap());
+                board.gateway.sockets.extend(sender.take().map(|sender| (shard, sender)));
+                (board.gateway.last_shard, board.sign_ins) = (of - 1, board.sign_ins + 1);
                 let (guilds, application) = (json!([{"id": SERVER, "unavailable": true}]), json!({"id": BOT.to_string(), "flags": 0}));
                 let ready = json!({"v": 10, "user": user(BOT), "guilds": guilds, "session_id": "s", "resume_gateway_url": "", "application": application});
-                board.gateway.dispatch("READY", ready);
+                board.gateway.dispatch_to(shard, "READY", ready);
             }
             _ => {}
         });

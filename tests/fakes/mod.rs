@@ -5,6 +5,7 @@ pub mod chat;
 mod discord;
 pub mod model;
 pub mod notes;
+pub mod postgres;
 pub mod remote;
 mod telegram;
 pub mod wire;

@@ -77,6 +77,8 @@ pub struct Desk {
     pub installed: Vec<String>,
     /// The forms sent for transcription, each with its `authorization`.
     pub recordings: Vec<Value>,
+    /// How long each reply takes.
+    pub delay: std::time::Duration,
     releases: usize,
 }
 
@@ -173,6 +175,10 @@ async fn handle(State(desk): State<Watched<Desk>>, uri: Uri, headers: HeaderMap,
         };
         (answer, desk.releases)
     });
+    let delay = desk.get().delay;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     let frames = |say: &Say| protocol.frames(say, say.input_tokens.unwrap_or(asked.raw.len() as u64 / 4));
     match answer {
         Answer::Obey => frames(&obey(&asked)).concat().into_response(),

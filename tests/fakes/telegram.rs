@@ -152,6 +152,7 @@ fn call(board: &mut Board, method: &str, body: Value) -> Result<Value, (u16, &'s
             }
             return Ok(json!({"file_id": id.to_string(), "file_path": format!("documents/{id}")}));
         }
+        "setwebhook" => board.webhook = body,
         "sendchataction" => board.typing += 1,
         "answercallbackquery" => board.alerts.extend(body["text"].as_str().map(Into::into)),
         "setmycommands" => {

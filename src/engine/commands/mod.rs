@@ -1,8 +1,8 @@
 //! Chat commands. They run as their message is stored, so none waits for a turn or calls a model.
 
 mod conversation;
-mod jobs;
 pub(super) mod custom;
+mod jobs;
 mod listings;
 mod memory;
 mod people;
