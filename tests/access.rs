@@ -60,6 +60,7 @@ async fn the_first_owner_pairs_with_the_printed_code(mut rig: Rig) {
 }
 
 async fn no_secret_reaches_a_log_the_store_a_prompt_or_the_chat(mut rig: Rig) {
+    rig = rig.on_sqlite();
     rig.env.push(("RUST_LOG", "trace".into()));
     rig.write(".env", "OTHER_SERVICE_TOKEN=marker-from-dotenv\n");
     rig.configure("tools.allow = ['bash']\nfiles.folders = ['~']", "");

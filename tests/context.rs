@@ -31,7 +31,7 @@ async fn a_huge_result_is_visibly_shortened() {
 /// The fake checks every request for calls without results, wherever the cuts fall.
 #[tokio::test]
 async fn any_conversation_stays_within_an_8k_window_and_whole_in_the_store() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rig.configure(&format!("model = 'my-ollama/small'\n{UNLIMITED_RATE}"), "");
     rig.start_with_notes().await;
     let (mut random, mut entries) = (fastrand::Rng::with_seed(7), 0);
@@ -79,7 +79,7 @@ async fn a_summary_takes_the_place_of_old_turns_until_new() {
 
 #[tokio::test]
 async fn an_overflow_recovers_with_smaller_requests_even_if_summarising_fails() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rig.start().await;
     for turn in 0..10 {
         rig.chat.ask(OWNER, &format!("{}\nfact {turn}", "word ".repeat(1000)), "re: fact").await;

@@ -197,7 +197,7 @@ async fn a_signal_lets_turns_finish_and_leaves_no_child() {
 
 #[tokio::test]
 async fn a_second_start_is_refused_and_other_commands_work_beside_the_first() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rig.start().await;
     rig.chat.ask(OWNER, "before the backup", "re:").await;
     let second = rig.run(&["start"]).await;
@@ -217,7 +217,7 @@ async fn a_second_start_is_refused_and_other_commands_work_beside_the_first() {
     );
     assert!(!rig.run(&["backup", copy]).await.success, "a backup must not overwrite a file");
 
-    let mut restored = Rig::telegram().await;
+    let mut restored = Rig::telegram().await.on_sqlite();
     restored.write("portunus.db", std::fs::read(copy).unwrap());
     restored.start().await;
     restored.ping(OWNER).await;
@@ -226,7 +226,7 @@ async fn a_second_start_is_refused_and_other_commands_work_beside_the_first() {
 
 #[tokio::test]
 async fn a_full_disk_confirms_nothing_that_was_not_stored() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rig.spawn(
         rig.command("bash").args(["-c", &format!("trap '' XFSZ; ulimit -f 300; exec {PROGRAM} start")]),
     );
@@ -244,7 +244,7 @@ async fn a_full_disk_confirms_nothing_that_was_not_stored() {
 /// `format-1.sql` is a dump of a store of the first release. It must open for ever.
 #[tokio::test]
 async fn a_store_of_the_first_format_opens_whole() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rusqlite::Connection::open(rig.home().join("portunus.db"))
         .unwrap()
         .execute_batch(include_str!("fixtures/format-1.sql"))
@@ -264,7 +264,7 @@ async fn a_store_of_the_first_format_opens_whole() {
 
 #[tokio::test]
 async fn a_store_of_a_newer_format_is_refused_untouched() {
-    let rig = Rig::telegram().await;
+    let rig = Rig::telegram().await.on_sqlite();
     let file = rig.home().join("portunus.db");
     rusqlite::Connection::open(&file)
         .unwrap()

@@ -26,7 +26,7 @@ async fn a_scheduled_prompt_asks_whatever_was_granted_in_chat(mut rig: Rig) {
     rig.chat.press(OWNER, &rig.chat.card(OWNER, "by-hand").await, "Always");
     rig.chat.expect(OWNER, "write of by-hand done").await;
     // Escaped, or the scripted model would obey it at once.
-    let text = json!(r#"go and call mcp_notes_write {"name": "unattended"}"#)
+    let text = json!(r#"note: go and call mcp_notes_write {"name": "unattended"}"#)
         .to_string()
         .replace(" and", r" \u0061nd");
     rig.chat
@@ -62,7 +62,7 @@ async fn jobs_go_by_the_persons_zone_and_only_they_or_an_owner_cancel(mut rig: R
 
 #[tokio::test]
 async fn after_an_absence_a_job_runs_once_or_is_reported_as_missed() {
-    let mut rig = Rig::telegram().await;
+    let mut rig = Rig::telegram().await.on_sqlite();
     rig.start().await;
     rig.chat.ask(OWNER, r#"call schedule {"text": "stretch", "repeat": "3h"}"#, "got: Scheduled").await;
     rig.chat.ask(MEMBER, r#"call schedule {"text": "bins", "at": "1h"}"#, "got: Scheduled").await;

@@ -101,6 +101,13 @@ impl Rig {
         );
     }
 
+    /// For a test that looks into the database's file.
+    pub fn on_sqlite(mut self) -> Self {
+        self.store = None;
+        self.configure("", "");
+        self
+    }
+
     /// Another home with the same config and fakes.
     pub fn replica(&self) -> Self {
         let (chat, model, notes) = (self.chat.clone(), self.model.clone(), self.notes.clone());

@@ -223,7 +223,11 @@ impl<'a> Attempt<'a> {
     /// Some servers drop the start of a long prompt without a word; only their token count gives it away.
     fn check_nothing_dropped(&self, transcript: &Transcript, usage: Usage) {
         let (model, read) = (self.model, usage.input as usize);
-        if (1000..=32_768).contains(&read) && transcript.size(self.cap()) + self.prefix.bytes > 8 * read {
+        // What a picture costs differs too much between models to tell anything from.
+        if !transcript.has_images()
+            && (1000..=32_768).contains(&read)
+            && transcript.size(self.cap()) + self.prefix.bytes > 8 * read
+        {
             self.notice(format!(
                 "{model} read only {read} tokens of a much longer prompt, so its server may have dropped the rest. \
                  I will send it less; to be exact, set its context_window in the config."

@@ -58,6 +58,15 @@ impl Transcript {
         (self.summary, self.after) = (Some(summary), after);
     }
 
+    pub fn has_images(&self) -> bool {
+        let shows = |message: &Message| match message {
+            Message::User(user) => !user.images.is_empty(),
+            Message::Assistant(reply) => reply.exchanges.iter().any(|it| !it.output.images.is_empty()),
+        };
+        self.input.iter().any(|input| !input.images.is_empty())
+            || self.entries.iter().any(|(_, entry)| shows(&entry.message))
+    }
+
     pub fn stored_size(&self, cap: usize) -> usize {
         self.entries.iter().map(|(_, entry)| size(&entry.message, cap)).sum()
     }
