@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::{
-    meter::{admit_crowd, descriptors, mebibytes, timed, wave},
+    meter::{admit_crowd, cpu, descriptors, mebibytes, millis, timed, wave},
     rig::{CROWD, OWNER, Rig},
 };
 
@@ -38,4 +38,12 @@ pub async fn long_history() {
         println!("| {messages} | {time:.2} | {cpu:.2} |");
         turns = messages / 2 + CYCLE;
     }
+}
+pub async fn idle() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    rig.ping(OWNER).await;
+    let before = cpu(&rig);
+    tokio::time::sleep(std::time::Duration::from_secs(20)).await;
+    println!("{:.1} ms of CPU in 20 s, {:.1} MiB", millis(cpu(&rig) - before), mebibytes(&rig, "VmRSS"));
 }

@@ -1,15 +1,21 @@
 //! Measures the release binary from outside, through the tests' loopback fakes.
 //!
-//! `cargo bench` runs everything, and `cargo bench -- soak history` some of it. Linux only: it reads `/proc`.
+//! `cargo bench --features testing` runs everything; add `-- soak history` for some of it.
+//! Linux only: it reads `/proc`.
 #![allow(clippy::unwrap_used, dead_code)]
 
+#[path = "../tests/console.rs"]
+mod console;
 #[path = "../tests/fakes/mod.rs"]
 mod fakes;
 #[path = "../tests/rig.rs"]
 mod rig;
 
 mod endurance;
+mod interfaces;
 mod meter;
+mod replicas;
+mod sizes;
 
 macro_rules! run {
     ($($name:literal => $scenario:expr,)*) => {
@@ -27,6 +33,14 @@ async fn main() {
         return;
     }
     run! {
+        "replies" => interfaces::replies(),
+        "crowds" => sizes::crowds(),
+        "results" => sizes::tool_results(),
+        "tools" => sizes::tools(),
+        "skills" => sizes::skills(),
+        "store" => sizes::store(),
+        "idle" => endurance::idle(),
+        "replicas" => replicas::throughput(),
         "history" => endurance::long_history(),
         "soak" => endurance::soak(),
     }

@@ -32,7 +32,13 @@ pub fn millis(duration: Duration) -> f64 {
 
 /// The median time of `step`, and the bot's mean CPU time for it, in milliseconds.
 pub async fn timed(rig: &Rig, runs: u32, mut step: impl AsyncFnMut(u32)) -> (f64, f64) {
-    let (before, mut times) = (cpu(rig), Vec::new());
+    let before = cpu(rig);
+    let time = median(rig, runs, &mut step).await;
+    (time, millis((cpu(rig) - before) / runs))
+}
+
+pub async fn median(rig: &Rig, runs: u32, mut step: impl AsyncFnMut(u32)) -> f64 {
+    let mut times = Vec::new();
     for run in 0..runs {
         let began = Instant::now();
         step(run).await;
@@ -40,7 +46,7 @@ pub async fn timed(rig: &Rig, runs: u32, mut step: impl AsyncFnMut(u32)) -> (f64
         forget(rig);
     }
     times.sort();
-    (millis(times[times.len() / 2]), millis((cpu(rig) - before) / runs))
+    millis(times[times.len() / 2])
 }
 
 /// The fakes search all that they have seen, which would soon take longer than the bot does.

@@ -16,6 +16,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Schedule {
     repeat: Option<Repeat>,
+    /// Days and months are counted from here, so that a short month or a skipped hour shifts no later run.
+    first: Option<Time>,
     /// None for a host's zone that has no name.
     zone: Option<String>,
 }
@@ -35,14 +37,15 @@ impl Schedule {
         zone: &TimeZone,
         now: Time,
     ) -> Result<(Self, Time), String> {
-        let repeat = repeat.map(|text| match (text.parse(), cron(text)) {
-            (Ok(span), _) => Ok(Repeat::Every(span)),
+        let repeat = repeat.map(|text| match (span(text), cron(text)) {
+            (Some(span), _) => Ok(Repeat::Every(span)),
             (_, Ok(_)) => Ok(Repeat::Cron(text.into())),
             (_, Err(error)) => {
                 Err(format!("`repeat` is neither an interval such as 2h nor a cron of five fields: {error}"))
             }
         });
-        let schedule = Self { repeat: repeat.transpose()?, zone: zone.iana_name().map(Into::into) };
+        let mut schedule =
+            Self { first: None, repeat: repeat.transpose()?, zone: zone.iana_name().map(Into::into) };
         let first = match (at, &schedule.repeat) {
             (None, None) => return Err("Give `at`, `repeat` or both.".into()),
             (None, Some(_)) => schedule.after(now),
@@ -51,6 +54,7 @@ impl Schedule {
             }
             (Some(at), _) => Some(moment(at, zone, now)?),
         };
+        schedule.first = first;
         match first {
             Some(first)
                 if matches!(schedule.repeat, Some(Repeat::Every(_)))
@@ -73,6 +77,15 @@ impl Schedule {
     /// The run that follows one at `time`.
     fn after(&self, time: Time) -> Option<Time> {
         let next = match self.repeat.as_ref()? {
+            Repeat::Every(span)
+                if let Some(first) = self.first
+                    && has_days(span) =>
+            {
+                let (first, now) = (self.zoned(first), self.zoned(time));
+                (1..)
+                    .map_while(|times| first.checked_add(span.checked_mul(times).ok()?).ok())
+                    .find(|run| *run > now)?
+            }
             Repeat::Every(span) => self.zoned(time).checked_add(*span).ok()?,
             Repeat::Cron(pattern) => {
                 cron(pattern).ok()?.find_next_occurrence(&self.zoned(time), false).ok()?
@@ -124,10 +137,27 @@ fn cron(pattern: &str) -> Result<Cron, croner::errors::CronError> {
         .parse(pattern)
 }
 
-/// A time with an offset, a local time, or a delay.
+/// jiff would also read a time of day, `09:00:00`, as nine hours.
+fn span(text: &str) -> Option<Span> {
+    text.parse().ok().filter(|span: &Span| span.is_positive() && !text.contains(':'))
+}
+
+fn has_days(span: &Span) -> bool {
+    span.get_years() != 0 || span.get_months() != 0 || span.get_weeks() != 0 || span.get_days() != 0
+}
+
+/// A time with an offset or a zone, a local time, or a delay.
 fn moment(text: &str, zone: &TimeZone, now: Time) -> Result<Time, String> {
-    let local = || text.parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok();
-    let delayed = || now.in_zone(zone).checked_add(text.parse::<Span>().ok()?).ok();
+    let local = || {
+        text.parse().ok().or_else(|| {
+            text.parse::<DateTime>()
+                .ok()
+                .filter(|_| !text.contains('['))?
+                .to_zoned_datetime(zone.clone())
+                .ok()
+        })
+    };
+    let delayed = || now.in_zone(zone).checked_add(span(text)?).ok();
     let time = text.parse::<Timestamp>().ok().or_else(|| Some(local().or_else(delayed)?.timestamp()));
     time.map(|time| Time(time.as_millisecond()))
         .ok_or_else(|| "Write `at` as 2030-01-31T09:00, or as a delay such as 20m.".into())
@@ -157,6 +187,11 @@ mod tests {
         assert_eq!(runs(None, "30 2 * * *", "Europe/Berlin", "2030-03-30T00:00Z"), skipped.map(time));
         let repeated = ["2030-10-26T00:30Z", "2030-10-27T00:30Z", "2030-10-28T01:30Z"];
         assert_eq!(runs(None, "30 2 * * *", "Europe/Berlin", "2030-10-26T00:00Z"), repeated.map(time));
+        let monthly = ["2030-01-31T00:00Z", "2030-02-28T00:00Z", "2030-03-31T00:00Z"];
+        assert_eq!(
+            runs(Some("2030-01-31T09:00[Asia/Tokyo]"), "1 month", "UTC", "2030-01-01T00:00Z"),
+            monthly.map(time)
+        );
         let daily = ["2030-03-30T08:00Z", "2030-03-31T07:00Z", "2030-04-01T07:00Z"];
         assert_eq!(
             runs(Some("2030-03-30 09:00"), "1 day", "Europe/Berlin", "2030-03-30T00:00Z"),
@@ -170,6 +205,7 @@ mod tests {
             (None, None),
             (Some("2020-01-01T09:00"), None),
             (Some("soon"), None),
+            (Some("09:00:00"), None),
             (None, Some("5s")),
             (None, Some("-1h")),
             (None, Some("* * * * * *")),

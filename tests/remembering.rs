@@ -44,6 +44,9 @@ async fn a_person_erases_their_dm(mut rig: Rig) {
     rig.chat.ask(MEMBER, "/memory erase", "To go on").await;
     assert!(file.exists());
     rig.chat.ask(MEMBER, "/memory erase yes", "Erased").await;
+    for file in ["portunus.db", "portunus.db-wal"].map(|name| std::fs::read(rig.home().join(name))) {
+        assert!(!String::from_utf8_lossy(&file.unwrap_or_default()).contains("private matter"));
+    }
     rig.chat.ask(MEMBER, "/jobs", "no jobs").await;
     assert!(!recall(&rig, MEMBER, "private").await.contains("matter") && !file.exists());
     assert!(!rig.model.last().raw.contains("matter"));

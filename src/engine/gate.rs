@@ -14,7 +14,7 @@ use crate::{
     host::{ActivityKind, Call},
     id::Code,
     settings::{Agent, Glob, Settings, ToolRules},
-    store::{AuditRecord, CallState, Conversation, Decision, Invocation, Result, Slot, Turn, Tx},
+    store::{AuditRecord, CONFINED, CallState, Conversation, Decision, Invocation, Result, Slot, Turn, Tx},
     tool::{Always, Risk, ToolError},
     toolbox::ToolId,
 };
@@ -54,7 +54,7 @@ pub(crate) fn rule(settings: &Settings, agent: &Agent, case: Case<'_>) -> (Rulin
         return (ruling, Rule::Configured(ruling, glob));
     }
     match (case.risk, case.grant) {
-        (Risk::Confined, _) => (Ruling::Allow, Rule::Default("stays within the conversation")),
+        (Risk::Confined, _) => (Ruling::Allow, Rule::Default(CONFINED)),
         (Risk::Reads, _) if case.in_owners_dm => (Ruling::Allow, Rule::Default("a read in an owner's DM")),
         (_, Some(grant)) => (Ruling::Allow, Rule::Grant(grant)),
         (Risk::Reads, None) => (Ruling::Ask, Rule::Default("a read outside an owner's DM")),

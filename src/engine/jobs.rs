@@ -24,7 +24,7 @@ pub(super) fn fire(tx: &Tx<'_>, settings: &Settings, mut job: Job) -> Result<()>
         return tx.remove_job(&job.code);
     }
     let (due, next) = job.schedule.catch_up(first, tx.now);
-    let (since, about) = (job.schedule.show(first), one_line(&job.text, 200));
+    let (since, about) = (job.schedule.show(first), &job.text);
     let notice = |text: String| tx.post(place.id, Letter::new(Tone::Notice, text));
     let run = if tx.now.since(due) > GRACE {
         notice(format!("I was away and missed a job that was due {since}: {about}"))?;
@@ -94,7 +94,7 @@ pub(crate) fn cancel(
 
 pub(crate) fn describe(job: &Job) -> String {
     let Job { code, schedule, creator, .. } = job;
-    let (kind, text) = (if job.is_prompt { "prompt" } else { "reminder" }, one_line(&job.text, 200));
+    let (kind, text) = (if job.is_prompt { "prompt" } else { "reminder" }, one_line(&job.text, usize::MAX));
     let next = job.due.map_or("finished".into(), |due| format!("next run {}", schedule.show(due)));
     let last = job
         .last_run

@@ -79,6 +79,7 @@ pub(super) async fn run(
                 Signal::Stopped(id, turn) => lanes.wake(id, |duties| duties.stopped = Some(turn)),
                 Signal::Happened(activity) => _ = engine.activity.send(activity),
                 Signal::Deadline => engine.deadline_changed.notify_one(),
+                Signal::Erased => {}
                 Signal::WhenIdle(waiter) => idle_waiters.push(waiter),
             },
             Some(ended) = lanes.tasks.join_next() => ended.into_iter().for_each(|lane| lanes.retire(lane)),

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Conversation, Invocation, Result, Tx, tx::Json};
 use crate::{Time, UserId, channel::Address, history::Arguments, id::Code};
 
+/// The gate's reason for letting a call run that touches nothing else.
+pub(crate) const CONFINED: &str = "stays within the conversation";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Decision {
@@ -64,6 +67,24 @@ impl AuditRecord {
 impl Tx<'_> {
     pub fn audit(&self, record: AuditRecord) -> Result<()> {
         self.run("INSERT INTO audit (body) VALUES (?1)", [Json(record)]).map(drop)
+    }
+
+    /// Keeps the decisions about a conversation's calls, without the arguments of those that stayed within it.
+    pub(super) fn blank_audit(&self, place: &Conversation) -> Result<()> {
+        let pattern = format!("%{}%", serde_json::to_string(&place.at)?);
+        for (id, Json(record)) in
+            self.rows::<(i64, Json<AuditRecord>)>("SELECT id, body FROM audit WHERE body LIKE ?1", [pattern])?
+        {
+            if record.channel == place.channel
+                && record.rule.as_ref().is_some_and(|rule| rule.ends_with(CONFINED))
+            {
+                self.run(
+                    "UPDATE audit SET body = ?2 WHERE id = ?1",
+                    (id, Json(AuditRecord { arguments: None, ..record })),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// The newest records, oldest first.

@@ -46,6 +46,9 @@ pub(super) fn serve(
             std::thread::sleep(REST_OF_BATCH);
             queue.try_iter().for_each(|errand| (errand.work)(Err(error.clone())).1(outcome.clone()));
         }
+        if due.iter().any(|signal| matches!(signal, Signal::Erased)) {
+            database.scrub();
+        }
         due.into_iter().for_each(|signal| _ = signals.send(signal));
         reports.into_iter().for_each(|report| report(outcome.clone()));
     }

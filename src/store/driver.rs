@@ -19,6 +19,9 @@ pub(super) trait Driver {
 
     fn begin(&self, durability: Durability) -> Result<()>;
 
+    /// Empties the write-ahead log, where that is ours to do.
+    fn scrub(&self) {}
+
     /// Runs a statement that has no parameters and gives no rows.
     fn control(&self, sql: &str) -> Result<()>;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::{Entry, EntryId, Result, Tx, tx::Json};
+use super::{Entry, EntryId, Result, Signal, Tx, tx::Json};
 use crate::{ConversationId, Time, history::Message, search};
 
 const INDEXED_AT_ONCE: u32 = 256;
@@ -110,6 +110,8 @@ impl Tx<'_> {
         {
             self.run(&format!("DELETE FROM {table} WHERE conversation = ?1"), [conversation])?;
         }
+        self.blank_audit(&self.conversation(conversation)?)?;
+        self.signal(Signal::Erased);
         self.change_state(conversation, |state| *state = state.afresh(EntryId::default()))
     }
 }

@@ -94,6 +94,8 @@ pub(crate) enum Signal {
     Happened(Activity),
     /// Something must now happen at a set time.
     Deadline,
+    /// The log that the database keeps beside its tables should go too.
+    Erased,
     /// Asks to be told when all earlier signals have run their course.
     WhenIdle(oneshot::Sender<()>),
 }

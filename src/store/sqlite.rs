@@ -100,6 +100,10 @@ impl Driver for Sqlite {
         self.control("BEGIN IMMEDIATE")
     }
 
+    fn scrub(&self) {
+        _ = self.connection.pragma_update(None, "wal_checkpoint", "TRUNCATE");
+    }
+
     fn control(&self, sql: &str) -> Result<()> {
         self.execute(sql, &[]).map(drop)
     }

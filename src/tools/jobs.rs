@@ -59,15 +59,11 @@ fn given(argument: &Option<String>) -> Option<&str> {
 
 async fn schedule(new: New, context: ToolContext) -> Result<String, ToolError> {
     let ToolContext { conversation, requester, store, settings, .. } = context;
-    let (turn, own_zone, jobs) = store
-        .read(move |tx| {
-            Ok((
-                tx.turn(conversation)?,
-                tx.zone_of(&tx.conversation(conversation)?.channel, requester)?,
-                tx.jobs(conversation)?,
-            ))
-        })
-        .await?;
+    let look_up = store.read(move |tx| {
+        let channel = tx.conversation(conversation)?.channel;
+        Ok((tx.turn(conversation)?, tx.zone_of(&channel, requester)?, tx.jobs(conversation)?, channel))
+    });
+    let (turn, own_zone, jobs, channel) = look_up.await?;
     let Some(turn) = turn.filter(|turn| turn.job.is_none()) else {
         return Err(ToolError("Only a person in a chat can schedule a job; a job cannot.".into()));
     };
@@ -95,11 +91,13 @@ async fn schedule(new: New, context: ToolContext) -> Result<String, ToolError> {
         last_run: None,
     };
     let outcome = format!("Scheduled, and the chat was told. {}", describe(&job));
+    let caveat = if channel.starts_with("terminal") { ". It runs only while this chat is open." } else { "" };
+    let confirmation = describe(&job) + caveat;
     // In our words, so that no job is made unseen and the time shown is the true one.
     store
         .write(move |tx| {
             tx.save_job(&job)
-                .and_then(|()| tx.post(conversation, Letter::new(Tone::Notice, describe(&job)).over_draft()))
+                .and_then(|()| tx.post(conversation, Letter::new(Tone::Notice, confirmation).over_draft()))
         })
         .await?;
     Ok(outcome)

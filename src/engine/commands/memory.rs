@@ -15,7 +15,7 @@ pub(super) fn memory(arrival: &Arrival<'_>, input: &str) -> Result<()> {
         ["erase"] => arrival.reply(
             Tone::Notice,
             "That deletes this chat's messages, notes, files, jobs and grants from my store, for good. \
-             The audit log of tool calls and the token counts stay. To go on, write /memory erase yes",
+             Token counts stay, and the audit log of calls that reached outside this chat. To go on, write /memory erase yes",
         ),
         ["erase", "yes"] => erase(arrival),
         _ => arrival.refuse("Write /memory, /memory forget NUMBER or /memory erase."),
