@@ -40,7 +40,7 @@ pub async fn tool_results() {
     println!("| A tool's result | Turn, ms | Peak memory, MiB |\n|---|---|---|");
     for bytes in [50, 500_000, 5_000_000] {
         let rig = with_server("").await;
-        let time = call(&rig, &format!("mcp_notes_huge {}", json!({"bytes": bytes}))).await;
+        let time = call(&rig, &format!("mcp_notes_huge {}", json!({"name": bytes.to_string()}))).await;
         println!("| {bytes} B | {time:.1} | {:.1} |", mebibytes(&rig, "VmHWM"));
     }
 }

@@ -225,8 +225,7 @@ impl Server {
                 eprintln!("out of ink");
                 std::process::exit(3)
             }
-            "huge" => "漢字🦀 "
-                .repeat(params["arguments"]["bytes"].as_u64().map_or(500_000, |bytes| bytes as usize / 11)),
+            "huge" => "漢字🦀 ".repeat(name.parse().map_or(500_000, |bytes: usize| bytes / 11)),
             "environment" => {
                 let variables = std::env::vars().map(|(name, value)| format!("{name}={value}"));
                 variables
