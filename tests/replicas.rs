@@ -216,3 +216,19 @@ async fn a_webhook_takes_only_updates_with_its_secret_and_each_once() {
     let asked = rig.model.last().raw;
     assert!(!asked.contains("forged") && asked.matches("User11: true").count() == 1);
 }
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_stop_is_not_missed_and_a_draining_replica_hands_over_its_polling() {
+    let mut rig = Rig::telegram().await;
+    let [first] = replicas(&mut rig, "limits.drain_secs = 600", "").await;
+    rig.model.next([(); 2].map(|()| Answer::Held(0, Say::text("never"))));
+    rig.chat.say(OWNER, "wait");
+    rig.chat.say(MEMBER, "wait");
+    rig.model.request(2).await;
+    rig.join().await;
+    first.signal("TERM").await;
+    rig.ping(CROWD).await;
+    let listeners = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%ORDER BY since%' AND pid <> pg_backend_pid()";
+    assert!(!postgres::query(rig.store.as_ref().unwrap(), listeners).is_empty());
+    rig.chat.ask(OWNER, "/stop", "Stopped").await;
+}

@@ -110,6 +110,7 @@ fn fixed_at_start(loaded: &Loaded) -> BTreeMap<String, Value> {
     let keys = [
         ("mcp", json!(config.mcp)),
         ("the servers and tools of plugins", json!(config.plugins)),
+        ("store.url", json!(config.store.url)),
         ("skills.sources", json!(config.skills.sources)),
         ("limits.concurrent_turns", json!(config.limits.concurrent_turns)),
         ("limits.shell_secs", json!(config.limits.shell_secs)),

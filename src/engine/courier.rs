@@ -15,6 +15,8 @@ use crate::{
 };
 
 const SEND_DEADLINE: Duration = Duration::from_secs(90);
+/// After this long a message goes without waiting its turn, so that slow chats hold up no other.
+const CROWDED: Duration = Duration::from_secs(1);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const RESEND_LABEL: &str = "\n(sent again, in case it did not arrive)";
@@ -57,6 +59,7 @@ async fn transmit_once(
     over: Option<MessageId>,
     message: &Outgoing,
 ) -> Result<MessageId, SendError> {
+    let _in_flight = timeout(CROWDED, link.sending.acquire()).await;
     let call = async {
         match over {
             Some(id) => link.channel.edit(at, id, message).await.map(|()| id),

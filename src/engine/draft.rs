@@ -111,7 +111,9 @@ impl Drafter {
             Some((tone, courier::render(engine, link, &content).pop()?))
         });
         let Some((tone, mut text)) = newest else {
-            if due(self.next_typing) {
+            if due(self.next_typing)
+                && let Ok(_in_flight) = link.typing.try_acquire()
+            {
                 self.next_typing = Some(Instant::now() + TYPING_EVERY);
                 _ = timeout(TYPING_DEADLINE, link.channel.typing(place.at)).await;
             }

@@ -19,8 +19,10 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
     loop {
         if prune_at <= Instant::now() {
             prune_at = Instant::now() + PRUNE_EVERY;
-            _ = engine.store.note(|tx| tx.prune_inbox().and_then(|()| tx.prune_outbox())).await;
-            _ = engine.store.note(|tx| tx.prune_links()).await;
+            _ = engine
+                .store
+                .note(|tx| tx.prune_inbox().and_then(|()| tx.prune_outbox()).and_then(|()| tx.prune_links()))
+                .await;
         }
         let for_store = engine.clone();
         let next = engine.store.note(move |tx| do_what_is_due(&for_store, tx)).await;
@@ -29,23 +31,21 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
     }
 }
 
-/// Gives the time to look again.
+/// Does one thing, so that a backlog holds up nothing else. Gives the time to look again.
 fn do_what_is_due(engine: &Engine, tx: &Tx<'_>) -> Result<Time> {
     let mut next = tx.now + LONGEST_SLEEP;
     for channel in engine.channels.keys() {
-        while let Some(approval) = tx.first_approval_due(channel, next)? {
-            if approval.expires_at > tx.now {
-                next = approval.expires_at;
-                break;
+        match tx.first_approval_due(channel, next)? {
+            Some(approval) if approval.expires_at <= tx.now => {
+                return approvals::expire(tx, approval).map(|()| tx.now);
             }
-            approvals::expire(tx, approval)?;
+            later => next = later.map_or(next, |approval| approval.expires_at),
         }
-        while let Some(job) = tx.first_job_due(channel, next)? {
-            if let Some(due) = job.due.filter(|&due| due > tx.now) {
-                next = due;
-                break;
+        match tx.first_job_due(channel, next)? {
+            Some(job) if job.due <= Some(tx.now) => {
+                return jobs::fire(tx, &engine.settings(), job).map(|()| tx.now);
             }
-            jobs::fire(tx, &engine.settings(), job)?;
+            later => next = later.and_then(|job| job.due).unwrap_or(next),
         }
     }
     Ok(next)

@@ -10,7 +10,7 @@ use super::{Engine, intake::own_words, lanes::Lane};
 use crate::{
     MessageId, UserId,
     channel::{File, Tone},
-    store::Letter,
+    store::{Lease, Letter},
     text::RichText,
     tool::{Host, ToolError},
 };
@@ -22,6 +22,8 @@ pub(super) struct InChat {
     pub lane: Arc<Lane>,
     pub requester: UserId,
     pub reply_to: Option<MessageId>,
+    /// The lane's, since a server asks from a task of its own.
+    pub lease: Option<Lease>,
 }
 
 #[async_trait]
@@ -36,7 +38,16 @@ impl Host for InChat {
         Ok(self.engine.store.write(move |tx| tx.post(id, Letter { file, ..letter })).await?)
     }
 
-    async fn ask(&self, mut question: RichText) -> Option<String> {
+    async fn ask(&self, question: RichText) -> Option<String> {
+        match self.lease.clone() {
+            Some(lease) => lease.term.clone().during(lease.over(self.await_answer(question))).await?,
+            None => self.await_answer(question).await,
+        }
+    }
+}
+
+impl InChat {
+    async fn await_answer(&self, mut question: RichText) -> Option<String> {
         let (Self { engine, lane, .. }, id) = (self, self.lane.id);
         let _one_at_a_time = lane.asking.lock().await;
         if self.reply_to.is_some() {
@@ -48,8 +59,11 @@ impl Host for InChat {
                 .over_draft()
                 .replying_to(self.reply_to);
         let (person, mut news) = (self.requester, lane.news());
-        let asked_after =
-            engine.store.note(move |tx| tx.post(id, letter).and_then(|()| tx.last_queued(id))).await.ok()?;
+        let asked_after = engine
+            .store
+            .note_insisting(move |tx| tx.post(id, letter.clone()).and_then(|()| tx.last_queued(id)))
+            .await
+            .ok()?;
         let answer = tokio::time::timeout(PATIENCE, async {
             loop {
                 news.changed().await.ok()?;

@@ -53,6 +53,15 @@ pub(super) async fn serve_under_lease(engine: &Arc<Engine>, lane: &Arc<Lane>, mu
     }
 }
 
+/// Hands a channel's shares to the others as soon as this replica stops listening, though it may still be draining.
+struct Candidacy(Terms, String);
+
+impl Drop for Candidacy {
+    fn drop(&mut self) {
+        self.0.borrow().iter().for_each(|term| _ = term.resigned.lock().insert(self.1.clone()));
+    }
+}
+
 /// Listens to one share of a channel whenever this replica holds it.
 pub(super) async fn while_elected<T, F: Future<Output = T>>(
     mut terms: Terms,
@@ -60,6 +69,7 @@ pub(super) async fn while_elected<T, F: Future<Output = T>>(
     link: &Link,
     listen: impl Fn() -> F,
 ) -> T {
+    let _until_the_end = Candidacy(terms.clone(), share.0.clone());
     loop {
         let term = next_term(&mut terms).await;
         let mut held = term.shares.subscribe();

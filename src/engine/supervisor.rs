@@ -10,7 +10,7 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, Semaphore, watch},
     time::{Instant, sleep, timeout},
 };
 
@@ -28,6 +28,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 pub(crate) struct Link {
     pub(super) channel: Arc<dyn Channel>,
     pub(super) profile: Profile,
+    /// Each request in flight holds a connection and its buffers, and platforms take only some dozens a second.
+    pub(super) sending: Semaphore,
+    pub(super) typing: Semaphore,
     pub(super) health: Mutex<Health>,
     /// Whether the platform could be reached in this run; None until that is known.
     reached: watch::Sender<Option<bool>>,
@@ -50,7 +53,17 @@ impl Link {
     pub fn new(channel: Arc<dyn Channel>) -> Self {
         let (profile, health) = (channel.profile(), Mutex::new(Health::Connecting));
         let reached = watch::Sender::new(profile.stall_after.is_none().then_some(true));
-        Self { channel, profile, health, reached, warnings: Mutex::default(), pairing: Mutex::default() }
+        let (sending, typing) = (Semaphore::new(32), Semaphore::new(16));
+        Self {
+            channel,
+            profile,
+            sending,
+            typing,
+            health,
+            reached,
+            warnings: Mutex::default(),
+            pairing: Mutex::default(),
+        }
     }
 
     pub(super) fn is_reached(&self) -> bool {

@@ -26,7 +26,7 @@ use crate::{
     ConversationId, UserId,
     provider::ModelRef,
     settings::Agent,
-    store::{Conversation, Invocation, Result, Turn},
+    store::{Conversation, Invocation, Lease, Result, Turn},
     text::shorten,
     tool::{Host, Risk, ToolContext, ToolError, ToolOutput},
     toolbox::Listed,
@@ -178,7 +178,13 @@ impl Scene {
 
     pub fn tool_context(&self) -> ToolContext {
         let (engine, lane, turn) = (self.engine.clone(), self.lane.clone(), &self.turn);
-        let host = Arc::new(InChat { engine, lane, requester: turn.requester.id, reply_to: turn.reply_to });
+        let host = Arc::new(InChat {
+            engine,
+            lane,
+            requester: turn.requester.id,
+            reply_to: turn.reply_to,
+            lease: Lease::current(),
+        });
         self.engine.tool_context(self.conversation.id, turn.requester.id, self.agent.clone(), host)
     }
 }

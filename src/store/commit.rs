@@ -36,12 +36,13 @@ pub(super) fn serve(
     // A group would hold the locks of all its conversations, and the server groups the syncs itself.
     let most = if database.dialect().is_shared { 1 } else { LARGEST_GROUP };
     for first in queue {
+        let may_be_event = first.lease.is_none();
         let group = std::iter::once(first).chain(queue.try_iter()).take(most).collect();
         let (outcome, due, reports) = commit(database, group);
         if fuse.as_mut().is_some_and(|blows| blows()) {
             return;
         }
-        if let Err(error) = &outcome {
+        if let (Err(error), true) = (&outcome, may_be_event) {
             // Or an event would be stored ahead of an earlier one, which has to be offered again.
             std::thread::sleep(REST_OF_BATCH);
             queue.try_iter().for_each(|errand| (errand.work)(Err(error.clone())).1(outcome.clone()));

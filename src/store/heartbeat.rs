@@ -42,7 +42,7 @@ impl Heartbeat {
     fn stay_connected(&self) -> Result<()> {
         self.database.connect()?;
         self.database.control(&format!("LISTEN {TOPIC}; SET lock_timeout = '1s'"))?;
-        _ = self.signals.send(Signal::Deadline);
+        self.make_up_for_missed_notices()?;
         while !self.term.is_closed() {
             let (next, tx) = (Instant::now() + BEAT, Tx::new(&self.database, Durability::Read));
             let term = self.renew(&tx)?;
@@ -55,12 +55,29 @@ impl Heartbeat {
                 .into_iter()
                 .for_each(|id| _ = self.signals.send(Signal::Work(id)));
             while let Some(patience) = next.checked_duration_since(Instant::now()) {
-                let payloads = self.database.notifications(patience)?;
-                let notices =
-                    payloads.iter().filter_map(|payload| serde_json::from_str::<Notice>(payload).ok());
-                notices.for_each(|notice| _ = self.signals.send(notice.into()));
+                self.database.notifications(patience)?.iter().for_each(|payload| self.pass_on(payload));
             }
         }
+        Ok(())
+    }
+
+    fn pass_on(&self, payload: &str) {
+        serde_json::from_str::<Notice>(payload)
+            .into_iter()
+            .for_each(|notice| _ = self.signals.send(notice.into()));
+    }
+
+    fn make_up_for_missed_notices(&self) -> Result<()> {
+        let (tx, replica) =
+            (Tx::new(&self.database, Durability::Read), self.term.borrow().as_ref().map(|term| term.replica));
+        for (id, stop) in tx.rows::<(_, Option<String>)>(
+            "SELECT conversation, stop FROM duties WHERE replica = ?1 AND fresh",
+            [replica],
+        )? {
+            stop.iter().for_each(|payload| self.pass_on(payload));
+            _ = [Signal::Work(id), Signal::Mail(id)].map(|signal| self.signals.send(signal));
+        }
+        _ = self.signals.send(Signal::Deadline);
         Ok(())
     }
 
@@ -85,7 +102,10 @@ impl Heartbeat {
             let sql = "INSERT INTO listeners (channel, shares, share) SELECT ?1, ?2, generate_series(0, CAST(?2 AS BIGINT) - 1) ON CONFLICT DO NOTHING";
             tx.run(sql, (channel, shares))?;
         }
+        let resigned =
+            self.term.borrow().as_ref().map(|last| last.resigned.lock().clone()).unwrap_or_default().into();
         let term = Arc::new(Term {
+            resigned,
             replica,
             ends: ends.into(),
             forfeited: Default::default(),
@@ -100,15 +120,21 @@ impl Heartbeat {
     fn balance(&self, tx: &Tx<'_>, term: &Term) -> Result<()> {
         let mut mine = BTreeSet::new();
         for (channel, shares) in self.channels.iter().filter(|(_, shares)| *shares > 0) {
-            let replicas =
-                tx.value::<u32>("SELECT COUNT(*) FROM replicas WHERE ?1 = ANY(channels)", [channel])?;
+            let resigned = term.resigned.lock().contains(channel);
+            if resigned {
+                tx.run("UPDATE replicas SET resigned = array_append(resigned, ?2) WHERE id = ?1 AND ?2 <> ALL(resigned)", (term.replica, channel))?;
+            }
+            let replicas = tx.value::<u32>(
+                "SELECT COUNT(*) FROM replicas WHERE ?1 = ANY(channels) AND ?1 <> ALL(resigned)",
+                [channel],
+            )?;
             let kept: Vec<u32> = tx.column(
                 "WITH kept AS (SELECT share FROM listeners WHERE channel = ?1 AND shares = ?2 AND COALESCE(replica, ?3) = ?3
                                ORDER BY replica NULLS LAST, share LIMIT ?4 FOR UPDATE SKIP LOCKED),
                       moved AS (UPDATE listeners SET replica = CASE WHEN replica IS NULL THEN ?3 END WHERE channel = ?1 AND shares = ?2
                                 AND CASE WHEN share IN (SELECT share FROM kept) THEN replica IS NULL ELSE replica = ?3 END)
                  SELECT share FROM kept",
-                (channel, shares, term.replica, shares.div_ceil(replicas.unwrap_or(1).max(1))),
+                (channel, shares, term.replica, if resigned { 0 } else { shares.div_ceil(replicas.unwrap_or(1).max(1)) }),
             )?;
             mine.extend(kept.into_iter().map(|share| (channel.clone(), share)));
         }

@@ -25,6 +25,8 @@ pub(crate) struct Term {
     /// By our own clock, and before the database would let anyone take over.
     pub(super) ends: Mutex<Instant>,
     pub(super) forfeited: CancellationToken,
+    /// The channels that it no longer listens to.
+    pub resigned: Mutex<BTreeSet<String>>,
     /// The shares of channels that this replica listens to.
     pub shares: watch::Sender<BTreeSet<(String, u32)>>,
 }
@@ -64,7 +66,7 @@ impl Lease {
         LEASE.scope(self, work).await
     }
 
-    pub(super) fn current() -> Option<Self> {
+    pub fn current() -> Option<Self> {
         LEASE.try_with(Clone::clone).ok()
     }
 
@@ -144,12 +146,14 @@ impl Tx<'_> {
             });
         }
         for notice in notices {
-            if let Notice::Work(id) | Notice::Mail(id) = notice {
+            let payload = serde_json::to_string(&notice)?;
+            if let Notice::Work(id) | Notice::Mail(id) | Notice::Stopped(id, _) = notice {
                 self.hold(id)?;
-                let sql = "INSERT INTO duties (conversation, fresh) VALUES (?1, true) ON CONFLICT (conversation) DO UPDATE SET fresh = true";
-                self.run(sql, [id])?;
+                let sql = "INSERT INTO duties (conversation, fresh, stop) VALUES (?1, true, ?2)
+                           ON CONFLICT (conversation) DO UPDATE SET fresh = true, stop = COALESCE(?2, duties.stop)";
+                self.run(sql, (id, matches!(notice, Notice::Stopped(..)).then_some(&payload)))?;
             }
-            self.run("SELECT pg_notify(?1, ?2)", (TOPIC, serde_json::to_string(&notice)?))?;
+            self.run("SELECT pg_notify(?1, ?2)", (TOPIC, payload))?;
         }
         Ok(())
     }

@@ -8,15 +8,19 @@ use super::{RichText, Style, aligned};
 
 /// A longer address is written out, since a styled link cannot be split over messages.
 const LONGEST_LINK: usize = 500;
+const LONGEST_PATH: usize = 300;
 const DEEPEST_INDENT: usize = 8;
 
 impl RichText {
     /// Parses Markdown. HTML, and anything left unclosed, stays as it was written.
     pub fn from_markdown(source: &str) -> Self {
+        if source.contains('\r') {
+            return Self::from_markdown(&source.replace("\r\n", "\n").replace('\r', "\n"));
+        }
         let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
         let (mut writer, mut events) =
             (Writer::default(), Parser::new_ext(source, options).into_offset_iter());
-        let mut read_to = 0;
+        let (mut read_to, mut covered) = (0, Vec::new());
         for (event, range) in events.by_ref() {
             let (before, own) = (
                 source.get(..range.start).unwrap_or_default(),
@@ -26,12 +30,30 @@ impl RichText {
                 writer.keep_backslash(read_to < range.start && before.ends_with('\\'), own);
                 read_to = range.end;
             }
+            covered.extend(writer.endings.is_empty().then_some(range));
             writer.event(event, before, own);
         }
-        let mut sources: Vec<_> = events.reference_definitions().iter().map(|(_, link)| link).collect();
-        sources.sort_by_key(|link| link.span.start);
-        for unused in sources.into_iter().filter(|link| !writer.linked.contains(&*link.dest)) {
-            writer.out.line().push(source.get(unused.span.clone()).unwrap_or_default().trim_end());
+        // The parser reports no text for link definitions. Those that no link uses are text all the same.
+        let definitions = || events.reference_definitions().iter().map(|(_, link)| link);
+        let mut unused = Vec::from_iter(
+            definitions().filter(|link| !writer.linked.contains(&*link.dest)).map(|link| link.span.clone()),
+        );
+        covered.extend(
+            definitions().map(|link| link.span.clone()).chain(std::iter::once(source.len()..source.len())),
+        );
+        covered.sort_by_key(|range| range.start);
+        let gaps = covered
+            .iter()
+            .scan(0, |end, range| Some(std::mem::replace(end, range.end.max(*end))..range.start));
+        unused.extend(gaps);
+        unused.sort_by_key(|range| range.start);
+        for text in unused
+            .into_iter()
+            .filter_map(|range| source.get(range))
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+        {
+            writer.out.line().push(text);
         }
         // A reply of nothing but markup, such as "1." or "#", must not vanish.
         if writer.out.text.trim().is_empty() { source.into() } else { writer.out }
@@ -63,9 +85,12 @@ enum Ending {
 impl Writer {
     /// Markdown takes a backslash before any punctuation as an escape, also in `C:\Users\me\.ssh` or `\d+\.`.
     fn keep_backslash(&mut self, escaped: bool, text: &str) {
-        let word = self.out.text.rsplit(char::is_whitespace).next().filter(|_| escaped).unwrap_or_default();
-        let in_path = word.len() < 300 && (word.contains('\\') || word.ends_with(':'));
-        if escaped && (in_path || text.starts_with(['"', '\'', '/', '?', '{', '}', '^'])) {
+        let mut word = self.out.text.chars().rev().take(LONGEST_PATH).take_while(|c| !c.is_whitespace());
+        if escaped
+            && (text.starts_with(['"', '\'', '/', '?', '{', '}', '^'])
+                || self.out.text.ends_with(':')
+                || word.any(|c| c == '\\'))
+        {
             self.text("\\");
         }
     }
@@ -99,7 +124,14 @@ impl Writer {
             Tag::BlockQuote(_) => return self.block_style(Style::Quote),
             Tag::CodeBlock(kind) => {
                 self.fresh_line &= self.out.text.ends_with('\n');
-                return self.block_style(Style::Block(language(&kind)));
+                let ending = self.block_style(Style::Block(language(&kind)));
+                // More than a language on the fence's line is likely the first line of the code.
+                if let CodeBlockKind::Fenced(info) = kind
+                    && info.trim().contains(char::is_whitespace)
+                {
+                    self.text(&format!("{info}\n"));
+                }
+                return ending;
             }
             Tag::List(_) => {
                 if self.open_lists == 0 {
@@ -258,6 +290,13 @@ mod tests {
             Piece::Close(_) => "</>".into(),
         };
         RichText::from_markdown(markdown).pieces().into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn text_in_odd_places_is_kept() {
+        for source in ["Run:\n```echo Ж there\n", "Ok\n\n[a]: x\n[a]: Ж", "\ta\n\rЖ"] {
+            assert!(outline(source).contains('Ж'), "{source:?}");
+        }
     }
 
     #[test]

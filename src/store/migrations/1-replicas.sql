@@ -3,6 +3,7 @@
 CREATE TABLE replicas (
     id {id},
     channels TEXT[] NOT NULL,
+    resigned TEXT[] NOT NULL DEFAULT '{}', -- the channels that it no longer listens to
     expires_at TIMESTAMPTZ NOT NULL
 );
 
@@ -11,6 +12,7 @@ CREATE TABLE duties (
     conversation BIGINT PRIMARY KEY,
     replica BIGINT REFERENCES replicas ON DELETE SET NULL,
     fresh BOOLEAN NOT NULL, -- something has come since it was claimed
+    stop TEXT, -- the last notice of a stopped turn, for a holder that was not listening
     since TIMESTAMPTZ NOT NULL DEFAULT now()
 );
 
