@@ -1,6 +1,6 @@
 //! Keeps known credentials out of everything that is stored, logged or sent.
 
-use std::{borrow::Cow, cmp::Reverse, sync::Arc};
+use std::{borrow::Cow, cmp::Reverse, ops::Range, sync::Arc};
 
 use parking_lot::RwLock;
 use url::Url;
@@ -110,6 +110,29 @@ impl Secrets {
         text
     }
 
+    /// How many bytes `redact_part` must see on each side of a part.
+    pub(crate) fn longest(&self) -> usize {
+        self.0.read().first().map_or(0, String::len)
+    }
+
+    /// A part of `text`, without any byte of a secret, even of one that begins or ends outside the part.
+    pub(crate) fn redact_part(&self, text: &[u8], part: Range<usize>) -> String {
+        let mut marked: Vec<Option<u8>> = text.iter().copied().map(Some).collect();
+        for secret in self.0.read().iter().map(String::as_bytes) {
+            for (at, _) in text.windows(secret.len()).enumerate().filter(|(_, bytes)| *bytes == secret) {
+                marked.iter_mut().skip(at).take(secret.len()).for_each(|byte| *byte = None);
+            }
+        }
+        let mut shown = Vec::new();
+        for run in marked.get(part).unwrap_or_default().chunk_by(|a, b| a.is_some() == b.is_some()) {
+            match run.first() {
+                Some(None) => shown.extend(b"[redacted]"),
+                _ => shown.extend(run.iter().flatten()),
+            }
+        }
+        String::from_utf8_lossy(&shown).into()
+    }
+
     pub(crate) fn is_in(&self, text: &str) -> bool {
         matches!(self.redact(text), Cow::Owned(_))
     }
@@ -134,6 +157,10 @@ pub(crate) fn names_a_secret(name: &str) -> bool {
     const ANYWHERE: [&str; 7] =
         ["PASSPHRASE", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "COOKIE"];
     let name = name.to_ascii_uppercase();
+    // It says where a secret is kept.
+    if name.ends_with("_FILE") || name.ends_with("-FILE") {
+        return false;
+    }
     name.ends_with("KEY")
         || name.ends_with("_PAT")
         || name.ends_with("_PWD")
@@ -160,6 +187,8 @@ mod tests {
         secrets.add_named("POSTGRES_PASSWORD", "postgres");
         assert_eq!(secrets.redact("psql -U postgres"), "psql -U postgres");
         secrets.add_named("Authorization", "Bearer from-a-header");
+        secrets.add_named("token_file", "/not/made/yet");
+        assert!(!secrets.is_in("/not/made/yet"));
         secrets.add_named("MAX_TOKENS", "100000000");
         assert_eq!(
             secrets.redact("none 12345678:abcdef /bot12345678%3Aabcdef/ from-a-header 100000000"),

@@ -112,6 +112,8 @@ pub struct Access {
     pub owners: Vec<UserId>,
     /// They chat anywhere.
     pub allow_users: Vec<UserId>,
+    /// They chat in their own direct messages only.
+    pub allow_dms: Vec<UserId>,
     /// Whoever holds one of these chats anywhere.
     pub allow_roles: Vec<RoleId>,
     /// Anyone chats in these groups and their threads.
@@ -165,6 +167,8 @@ pub(crate) struct ToolRules {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Folders {
     pub added: Vec<PathBuf>,
+    /// Files with a credential, which stay closed wherever they lie.
+    pub private: Vec<PathBuf>,
     /// The sandboxed shell may read and run what is in these.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub plugins: Vec<PathBuf>,

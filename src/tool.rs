@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    ConversationId, UserId,
+    ConversationId, Secrets, UserId,
     settings::{Agent, Settings},
     skills::SkillSet,
     store::Store,
@@ -147,6 +147,7 @@ pub struct ToolContext {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) store: Store,
+    pub(crate) secrets: Secrets,
     pub(crate) settings: Arc<Settings>,
     pub(crate) skills: Arc<SkillSet>,
     /// Those that the gate has let through for this call.

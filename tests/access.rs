@@ -10,6 +10,7 @@ use crate::{
 on_both_platforms! {
     a_stranger_gets_one_line_until_admitted,
     the_first_owner_pairs_with_the_printed_code,
+    allow_dms_admits_to_no_group,
     no_secret_reaches_a_log_the_store_a_prompt_or_the_chat,
 }
 
@@ -170,4 +171,15 @@ async fn child_processes_get_a_minimal_environment_and_a_folder_of_their_own() {
             .iter()
             .all(|it| it.contains("PATH=") && !it.contains("CREDENTIAL") && !it.contains("GREETING"))
     );
+}
+
+async fn allow_dms_admits_to_no_group(mut rig: Rig) {
+    rig.configure("", &format!("allow_dms = [{STRANGER}]"));
+    rig.edit_config(&format!("allow_chats = [{}]", rig.chat.group()), "");
+    rig.start().await;
+    rig.ping(STRANGER).await;
+    rig.chat.mention(STRANGER, "hello");
+    rig.chat.expect(rig.chat.group(), "do not have access").await;
+    rig.chat.ask(OWNER, "/revoke 99", "named in the config").await;
+    assert_eq!(rig.model.count(), 1);
 }

@@ -124,3 +124,12 @@ async fn the_listed_tools_are_small() {
     eprintln!("{bytes} of {} bytes: {}", greeting.raw.len(), greeting.body["tools"]);
     assert!(bytes < 1500 && greeting.raw.len() <= 5600);
 }
+
+#[tokio::test]
+async fn no_offset_or_search_shows_a_part_of_a_secret() {
+    let mut rig = Rig::telegram().await;
+    rig.start().await;
+    std::fs::write(workspace(&rig).await.join("dump"), format!("key={}.", crate::rig::API_KEY)).unwrap();
+    assert_eq!(call(&rig, OWNER, "read_file", json!({"path": "dump", "offset": 5})).await, "[redacted].");
+    assert_eq!(call(&rig, OWNER, "search_files", json!({"query": "key=mark"})).await, "Nothing matches.");
+}

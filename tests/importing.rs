@@ -66,11 +66,14 @@ async fn openclaw_is_previewed_and_keeps_its_limits() {
     );
     expect(&rig, json!({
         "model": "work/test", "fallback": ["ollama/qwen3"], "timezone": "Europe/Paris",
-        "channels.telegram.owners": [11], "channels.telegram.allow_users": [12], "channels.telegram.allow_chats": [],
-        "channels.discord.allow_users": [], "channels.discord.allow_chats": [71], "channels.discord.enabled": false,
+        "channels.telegram.owners": [11], "channels.telegram.allow_users": [], "channels.telegram.allow_dms": [12], "channels.telegram.allow_chats": [],
+        "channels.discord.allow_dms": [], "channels.discord.allow_chats": [71], "channels.discord.enabled": false,
         "tools.deny": ["bash", "mcp_github_delete_*", "mcp_github_merge", "save_skill"],
         "agents.coder.mcp.servers": ["github"],
-        "agents.reader.tools.deny": ["bash", "mcp_get_prompt", "mcp_github_*", "mcp_read_resource"],
+        "agents.reader.tools.deny": [
+            "bash", "edit_file", "forget", "jobs", "mcp_get_prompt", "mcp_github_*", "mcp_read_resource", "recall", "remember",
+            "save_skill", "schedule", "search_skills", "send_file", "sync_skills", "web_fetch", "write_file",
+        ],
         "routes": [
             {"agent": "reader", "channel": "discord", "chat": 71, "user": null},
             {"agent": "coder", "channel": "discord", "chat": null, "user": null},
@@ -150,5 +153,53 @@ async fn a_source_that_cannot_be_read_whole_changes_nothing() {
             ran.stderr
         );
         assert!(!rig.home().exists());
+    }
+}
+
+#[tokio::test]
+async fn their_tool_names_close_our_tools() {
+    let cases = [
+        ("openclaw", "{tools: {profile: 'minimal'}}", "", "*"),
+        ("openclaw", "{tools: {deny: ['group:openclaw']}}", "", "*"),
+        (
+            "openclaw",
+            "{tools: {deny: ['group:fs', 'group:web', 'canvas']}}",
+            "canvas",
+            "read_file write_file web_fetch",
+        ),
+        (
+            "openclaw",
+            "{tools: {profile: 'coding', allow: ['read', 'message']}}",
+            "",
+            "send_file edit_file bash",
+        ),
+        (
+            "microclaw",
+            "tool_policy: {deny_tools: [schedule_task, write_memory, glob, grep, odd]}",
+            "odd",
+            "schedule remember list_files search_files",
+        ),
+        ("microclaw", "tool_policy: {max_risk: low}", "", "bash write_file schedule"),
+    ];
+    for (peer, config, unknown, closed) in cases {
+        let rig = empty_home().await;
+        std::fs::write(rig.outside().join("source"), config).unwrap();
+        let report = rig.run(&["import", peer, "source", "--yes"]).await.stdout;
+        assert_eq!(report.matches("matches no tool").count(), usize::from(!unknown.is_empty()), "{report}");
+        assert!(report.contains(unknown));
+        let listing = rig.run(&["tools", "list"]).await.stdout;
+        let rows = listing.lines().skip(1).filter_map(|row| row.split_once('|'));
+        let open: Vec<_> =
+            rows.filter(|(_, rest)| !rest.starts_with(" deny")).map(|(name, _)| name.trim()).collect();
+        match closed {
+            // So a new built-in tool fails here until the importer knows it.
+            "*" => {
+                assert!(listing.contains('|') && open.iter().all(|name| *name == "find_tools"), "{listing}")
+            }
+            _ => assert!(
+                open.contains(&"find_tools") && closed.split(' ').all(|it| !open.contains(&it)),
+                "{config}: {listing}"
+            ),
+        }
     }
 }

@@ -61,13 +61,15 @@ async fn a_program_on_path_runs_and_the_rest_of_the_users_home_is_closed() {
     let program = rig.write("../kit/bin/greet", format!("#!/bin/sh\ncat {outside}/kit/share/words"));
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
     rig.write("../kit/share/words", "hello");
-    rig.write("../diary", "private");
+    for file in ["../diary", "../kit/kit.json", "../kit/library.json", "../share/photo"] {
+        rig.write(file, "private");
+    }
     std::fs::create_dir(rig.outside().join("bin")).unwrap();
     symlink(program, rig.outside().join("bin/greet")).unwrap();
     rig.env.push(("PATH", format!("{outside}/bin:/usr/bin:/bin")));
     rig.start().await;
-    let output = bash(&rig, OWNER, &format!("greet; cat {outside}/diary; touch {outside}/kit/new")).await;
-    assert!(output.starts_with("hello") && output.matches("Permission denied").count() == 2, "{output}");
+    let output = bash(&rig, OWNER, &format!("greet; cat {outside}/{{diary,kit/kit.json,kit/library.json,share/photo}}; touch {outside}/kit/new")).await;
+    assert!(output.starts_with("hello") && output.matches("Permission denied").count() == 5, "{output}");
 }
 
 async fn always_covers_the_exact_command(mut rig: Rig) {

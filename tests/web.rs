@@ -236,3 +236,37 @@ mod live {
         assert_eq!(rig.notes.effects(), ["write Friday release checklist"]);
     }
 }
+
+#[tokio::test]
+async fn the_token_is_a_secret_and_its_file_is_closed_in_an_added_folder() {
+    let rig = Rig::telegram().await;
+    let file = rig.outside().join("notes/console");
+    let copy = rig.write("../notes/copy", "").canonicalize().unwrap();
+    let top = "tools.allow = ['bash']\nfiles.folders = ['~/notes']";
+    let (rig, _) = started(rig, top, &format!("token_file = '{}'", file.display())).await;
+    std::fs::copy(&file, &copy).unwrap();
+    let call = async |tool, arguments| crate::files::call(&rig, OWNER, tool, arguments).await;
+    assert_eq!(call("read_file", json!({"path": copy})).await.trim(), "[redacted]");
+    assert!(call("read_file", json!({"path": file})).await.contains("notes/console is out of reach"));
+    #[cfg(target_os = "linux")]
+    assert!(
+        call("bash", json!({"command": format!("cat {}", file.display())}))
+            .await
+            .contains("Permission denied")
+    );
+}
+
+#[tokio::test]
+async fn the_audit_log_names_the_console_as_the_deciding_channel() {
+    let (rig, console) = started(Rig::telegram().await, "", "").await;
+    rig.chat.say(OWNER, r#"call bash {"command": "echo one"}"#);
+    rig.chat.card(OWNER, "echo one").await;
+    let code = rig.json(&["audit"]).await.pop().unwrap()["approval"].clone();
+    let code = code.as_str().map(String::from).unwrap_or_else(|| {
+        let shown = rig.chat.transcript(OWNER);
+        shown.split_once("/approve ").unwrap().1.chars().take_while(char::is_ascii_alphanumeric).collect()
+    });
+    console.say(&format!("/approve {code}")).await;
+    rig.chat.expect(OWNER, "got: one").await;
+    assert!(rig.run(&["audit"]).await.stdout.contains("by 1, decided in web"));
+}

@@ -38,8 +38,8 @@ pub(super) async fn audit(loaded: &Loaded, limit: u32, format: Format) -> Result
             let [at, decision] =
                 ["at", "decision"].map(|key| row[key].as_str().unwrap_or_default().replace('_', " "));
             let whom = record.requester.map(|requester| format!(" for {requester}")).unwrap_or_default();
-            let why =
-                record.by.map(|owner| format!("by {owner}")).or(record.rule.clone()).unwrap_or_default();
+            let why = record.by.map(|owner| format!("by {owner}")).into_iter().chain(record.rule.clone());
+            let why = Vec::from_iter(why).join(", ");
             let arguments =
                 record.arguments.as_ref().map(|arguments| json!(arguments).to_string()).unwrap_or_default();
             vec![

@@ -84,8 +84,16 @@ impl Plugins {
     }
 }
 
-const ACCESS_KEYS: [&str; 7] =
-    ["enabled", "owners", "allow_users", "allow_roles", "allow_chats", "require_mention", "chats"];
+const ACCESS_KEYS: [&str; 8] = [
+    "enabled",
+    "owners",
+    "allow_users",
+    "allow_dms",
+    "allow_roles",
+    "allow_chats",
+    "require_mention",
+    "chats",
+];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -96,6 +104,7 @@ pub(crate) struct ChannelConfig {
     pub enabled: Option<bool>,
     pub owners: Vec<UserId>,
     pub allow_users: Vec<UserId>,
+    pub allow_dms: Vec<UserId>,
     pub allow_roles: Vec<RoleId>,
     pub allow_chats: Vec<ChatId>,
     pub require_mention: Option<bool>,
@@ -129,6 +138,7 @@ impl ChannelConfig {
         Access {
             owners: self.owners.clone(),
             allow_users: self.allow_users.clone(),
+            allow_dms: self.allow_dms.clone(),
             allow_roles: self.allow_roles.clone(),
             allow_chats: self.allow_chats.clone(),
             require_mention: self.require_mention,

@@ -36,6 +36,7 @@ pub(super) fn standing(
         .get(channel)
         .is_some_and(|it| person.roles.iter().any(|role| it.allow_roles.contains(role)));
     let member = by_role
+        || at.is_direct() && admits_dms(settings, channel, person.id)
         || admits(tx, settings, channel, Admission::User(person.id))?
         || admits_chat(tx, settings, channel, at)?;
     Ok(if member { Standing::Member } else { Standing::Stranger })
@@ -51,6 +52,10 @@ pub(super) fn owners(tx: &Tx<'_>, settings: &Settings, channel: &str) -> Result<
 
 pub(super) fn admits_chat(tx: &Tx<'_>, settings: &Settings, channel: &str, at: Address) -> Result<bool> {
     Ok(!at.is_direct() && admits(tx, settings, channel, Admission::Chat(at.chat))?)
+}
+
+pub(super) fn admits_dms(settings: &Settings, channel: &str, person: UserId) -> bool {
+    settings.access.get(channel).is_some_and(|access| access.allow_dms.contains(&person))
 }
 
 fn admits(tx: &Tx<'_>, settings: &Settings, channel: &str, admission: Admission) -> Result<bool> {

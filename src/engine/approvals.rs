@@ -105,6 +105,7 @@ pub(super) fn decide(
             tx.audit(AuditRecord {
                 by: Some(person.id),
                 arguments: None,
+                rule: decided_elsewhere(tx, &approval, Some(channel))?,
                 ..record(tx, Decision::NotAnOwner, &approval)?
             })?;
         }
@@ -133,7 +134,7 @@ pub(super) fn decide(
         }
     };
     resume(tx, &approval, state)?;
-    close(tx, approval, Outcome::Decided(choice, person.clone())).map(Ok)
+    close(tx, approval, Outcome::Decided(choice, person.clone()), Some(channel)).map(Ok)
 }
 
 pub(super) fn expire(tx: &Tx<'_>, approval: Approval) -> Result<()> {
@@ -142,11 +143,11 @@ pub(super) fn expire(tx: &Tx<'_>, approval: Approval) -> Result<()> {
         .push(" expired before an owner decided, so it was not run.");
     tx.post(approval.conversation, Letter::new(Tone::Notice, text))?;
     resume(tx, &approval, CallState::Expired)?;
-    close(tx, approval, Outcome::Expired)
+    close(tx, approval, Outcome::Expired, None)
 }
 
 pub(super) fn withdraw(tx: &Tx<'_>, approval: Approval) -> Result<()> {
-    close(tx, approval, Outcome::Withdrawn)
+    close(tx, approval, Outcome::Withdrawn, None)
 }
 
 /// Hands the call back to its turn, or to a turn of its own if the chat has moved on.
@@ -167,7 +168,7 @@ fn resume(tx: &Tx<'_>, approval: &Approval, state: CallState) -> Result<()> {
     )
 }
 
-fn close(tx: &Tx<'_>, mut approval: Approval, outcome: Outcome) -> Result<()> {
+fn close(tx: &Tx<'_>, mut approval: Approval, outcome: Outcome, decided_in: Option<&str>) -> Result<()> {
     let (decision, by) = match &outcome {
         Outcome::Decided(Choice::Approve, owner) => (Decision::Approved, Some(owner.id)),
         Outcome::Decided(Choice::Always, owner) => (Decision::ApprovedAlways, Some(owner.id)),
@@ -175,13 +176,20 @@ fn close(tx: &Tx<'_>, mut approval: Approval, outcome: Outcome) -> Result<()> {
         Outcome::Expired => (Decision::Expired, None),
         Outcome::Withdrawn => (Decision::Withdrawn, None),
     };
-    tx.audit(AuditRecord { by, ..record(tx, decision, &approval)? })?;
+    let rule = decided_elsewhere(tx, &approval, decided_in)?;
+    tx.audit(AuditRecord { by, rule, ..record(tx, decision, &approval)? })?;
     approval.outcome = Some(outcome);
     for place in tx.card_places(&approval.code)? {
         let card = card::letter(&approval, place == approval.conversation, tx.now);
         tx.post(place, Letter { placement: Placement::OverCard(approval.code.clone()), ..card })?;
     }
     tx.save_approval(&approval)
+}
+
+/// An id means something only within its channel, and a record names that of the request.
+fn decided_elsewhere(tx: &Tx<'_>, approval: &Approval, channel: Option<&str>) -> Result<Option<String>> {
+    let own = tx.conversation(approval.conversation)?.channel;
+    Ok(channel.filter(|channel| *channel != own).map(|channel| format!("decided in {channel}")))
 }
 
 fn record(tx: &Tx<'_>, decision: Decision, approval: &Approval) -> Result<AuditRecord> {

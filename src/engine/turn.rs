@@ -203,6 +203,7 @@ impl Engine {
             store,
             settings,
             skills,
+            secrets: self.secrets.clone(),
             variables: Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use cap_std::{
     ambient_authority,
-    fs::{Dir, OpenOptions},
+    fs::{Dir, File, OpenOptions},
 };
 
 const LONGEST_STEM: usize = 100;
@@ -44,7 +44,7 @@ pub(crate) fn save(workspace: &Path, name: &str, bytes: &[u8]) -> io::Result<Str
             Err(error) => {
                 let there = folder.symlink_metadata(&name).map_err(|_| error)?;
                 let alike = there.is_file() && there.len() == bytes.len() as u64;
-                if alike && read(workspace, Path::new(&name), bytes.len()).is_ok_and(|old| old == bytes) {
+                if alike && read(&folder, &name, bytes.len()).is_ok_and(|old| old == bytes) {
                     return Ok(name);
                 }
             }
@@ -53,25 +53,23 @@ pub(crate) fn save(workspace: &Path, name: &str, bytes: &[u8]) -> io::Result<Str
     Err(ErrorKind::AlreadyExists.into())
 }
 
-/// Reads a plain file that is inside the workspace, whatever path or link leads to it.
-pub(crate) fn read(workspace: &Path, path: &Path, most_bytes: usize) -> io::Result<Vec<u8>> {
-    let real = workspace.canonicalize()?;
-    let inside = path.strip_prefix(workspace).or_else(|_| path.strip_prefix(&real)).unwrap_or(path);
-    let mut options = OpenOptions::new();
-    // Opening a pipe would wait for a writer.
-    #[cfg(unix)]
-    cap_std::fs::OpenOptionsExt::custom_flags(
-        &mut options,
-        rustix::fs::OFlags::NONBLOCK.bits().cast_signed(),
-    );
-    let file =
-        Dir::open_ambient_dir(workspace, ambient_authority())?.open_with(inside, options.read(true))?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a plain file"));
-    }
+/// Reads a whole plain file.
+pub(crate) fn read(folder: &Dir, path: impl AsRef<Path>, most_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(most_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    open(folder, path, OpenOptions::new().read(true))?.take(most_bytes as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > most_bytes { Err(ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+}
+
+/// Opens a plain file, and refuses anything else without waiting for it.
+pub(crate) fn open(folder: &Dir, path: impl AsRef<Path>, options: &mut OpenOptions) -> io::Result<File> {
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::custom_flags(options, rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
+    let file = folder.open_with(path, options)?;
+    match file.metadata()?.file_type() {
+        kind if kind.is_file() => Ok(file),
+        kind if kind.is_dir() => Err(io::Error::other("That is a folder; use list_files.")),
+        _ => Err(io::Error::other("That is not a plain file.")),
+    }
 }
 
 #[cfg(test)]

@@ -8,13 +8,17 @@ mod paging;
 mod private;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
-mod send_file;
 #[cfg(feature = "fetch")]
 mod web;
 
 #[cfg(feature = "fetch")]
 pub use self::web::WebFetch;
-pub use self::{bash::Bash, files::file_tools, jobs::job_tools, memory::memory_tools, send_file::send_file};
+pub use self::{
+    bash::Bash,
+    files::{file_tools, send_file},
+    jobs::job_tools,
+    memory::memory_tools,
+};
 use crate::tool::ToolError;
 
 /// Keeps slow disks and long texts from holding up every other conversation.

@@ -1,6 +1,11 @@
 //! Gives a long text in parts that the engine need not shorten.
 
-use crate::tool::{ToolContext, ToolError};
+use std::ops::Range;
+
+use crate::{
+    Secrets,
+    tool::{ToolContext, ToolError},
+};
 
 /// For the line that says where to go on.
 const NOTE_BYTES: usize = 200;
@@ -9,19 +14,26 @@ pub(super) fn page_bytes(context: &ToolContext) -> usize {
     context.settings.limits.tool_result_bytes.saturating_sub(NOTE_BYTES).max(NOTE_BYTES)
 }
 
-/// The page for `window`, which starts `offset` bytes into a text of `total` bytes.
-pub(super) fn page(window: &[u8], offset: u64, total: u64) -> Result<String, ToolError> {
+/// The page for `part` of `around`. That part starts `offset` bytes into a text of `total` bytes.
+pub(super) fn page(
+    around: &[u8],
+    part: Range<usize>,
+    offset: u64,
+    total: u64,
+    secrets: &Secrets,
+) -> Result<String, ToolError> {
+    let window = around.get(part.clone()).unwrap_or_default();
     if offset > total {
         return Err(ToolError(format!("The offset is past the end, which is at {total}.")));
     }
     if offset + window.len() as u64 >= total {
-        return Ok(String::from_utf8_lossy(window).into());
+        return Ok(secrets.redact_part(around, part));
     }
-    // Between lines or words if it can be, since half of a secret would not be redacted.
+    // Between lines or words if it can be.
     let last = |wanted: fn(&u8) -> bool| window.iter().rposition(wanted).filter(|at| *at > window.len() / 2);
     let between = last(|byte| *byte == b'\n').or_else(|| last(u8::is_ascii_whitespace)).map(|at| at + 1);
     let length = between.or_else(|| last(|byte| byte & 0xc0 != 0x80)).unwrap_or(window.len());
-    let text = String::from_utf8_lossy(window.get(..length).unwrap_or(window));
+    let text = secrets.redact_part(around, part.start..part.start + length);
     Ok(format!("{text}\n[{total} bytes in all; go on with offset {}]", offset + length as u64))
 }
 
@@ -31,11 +43,21 @@ mod tests {
 
     #[test]
     fn a_page_ends_after_a_line_or_else_between_characters() {
+        let page = |text: &[u8], offset, total| page(text, 0..text.len(), offset, total, &Secrets::default());
         assert_eq!(
             page(b"one two\nth", 5, 99).unwrap(),
             "one two\n\n[99 bytes in all; go on with offset 13]"
         );
         assert!(page(&"漢字漢字".as_bytes()[..11], 0, 12).unwrap().starts_with("漢字漢\n[12 bytes"));
         assert!(page(b"", u64::MAX, 3).is_err());
+    }
+
+    #[test]
+    fn no_page_shows_a_part_of_a_secret() {
+        let (secrets, text) = (Secrets::default(), b"..XXXX XXXXX..");
+        secrets.add("XXXX XXXXX");
+        for (start, end) in (0..14).flat_map(|start| (start..=14).map(move |end| (start, end))) {
+            assert!(!page(text, start..end, start as u64, 14, &secrets).unwrap().contains('X'));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What no built-in tool may reach, whichever folder it lies in.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::tool::{ToolContext, ToolError};
 
@@ -10,7 +10,8 @@ pub(super) fn home(context: &ToolContext) -> Result<&Path, ToolError> {
     home.ok_or_else(|| ToolError("No workspace is set up.".into()))
 }
 
-/// The home, and what its links lead to, such as a config kept with other dotfiles. All paths are canonical.
+/// The home, what its links lead to, such as a config kept with other dotfiles, and files with a credential.
+/// All paths are canonical.
 pub(super) struct Private {
     paths: Vec<PathBuf>,
     workspaces: PathBuf,
@@ -23,7 +24,13 @@ impl Private {
         let entries = [home.clone(), home.join("mcp.d")].into_iter().flat_map(std::fs::read_dir).flatten();
         let links = entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         let targets = links.filter_map(|link| link.path().canonicalize().ok());
-        Ok(Self { paths: targets.chain([home]).collect(), workspaces })
+        let files = context.settings.folders.private.iter().flat_map(std::path::absolute);
+        // If it is a link, then the link too, or it could be replaced.
+        let files = files.flat_map(|file| {
+            let itself = file.parent().and_then(resolve).zip(file.file_name());
+            [resolve(&file), itself.map(|(folder, name)| folder.join(name))]
+        });
+        Ok(Self { paths: targets.chain(files.flatten()).chain([home]).collect(), workspaces })
     }
 
     /// As seen from the folder of a skill or a plugin, which is open even though it may lie in the home.
@@ -40,4 +47,11 @@ impl Private {
     pub fn lies_in(&self, folder: &Path) -> bool {
         self.paths.iter().any(|private| private.starts_with(folder))
     }
+}
+
+/// The canonical form of a path whose end may not exist yet. None for a link to nothing.
+pub(super) fn resolve(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
+    let (real, rest) = (existing.canonicalize().ok()?, path.strip_prefix(existing).ok()?);
+    rest.components().all(|part| matches!(part, Component::Normal(_))).then(|| real.join(rest))
 }

@@ -1,6 +1,7 @@
 //! Starts a process under Landlock, which it and its children can never leave.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -32,8 +33,8 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix /gnu /sn
     /etc/resolv.conf /var/lib/dpkg /var/lib/rpm /var/cache/fontconfig";
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 /// Where programs in the user's home keep their code, apart from the folder that they are started from.
-const RUNTIMES: [&str; 5] =
-    [".rustup", ".local/lib", ".local/share/uv/python", ".local/share/mise", ".local/share/pnpm"];
+const RUNTIMES: &str = ".rustup .local/lib .local/share/uv/python .local/share/mise .local/share/pnpm \
+    .pyenv/versions .pyenv/version .rbenv/versions .rbenv/version";
 
 pub(super) fn is_available() -> bool {
     static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
@@ -127,12 +128,26 @@ fn programs() -> Vec<PathBuf> {
     // These two also hold the user's data and registry tokens.
     let is_mixed = |folder: &Path| folder.ends_with(".local") || folder.ends_with(".cargo");
     let installations = homes.filter(is_bin).filter_map(Path::parent).filter(|folder| !is_mixed(folder));
-    let mut all: Vec<_> = installations.map(PathBuf::from).collect();
-    all.extend(folders.into_iter().chain(targets).chain(real(RUNTIMES.map(|folder| user.join(folder)))));
+    let installations: BTreeSet<_> = installations.filter(|folder| !user.starts_with(folder)).collect();
+    let is_users = |folder: &Path| user.is_absolute() && folder.starts_with(&user);
+    let opened = |folder| if is_users(folder) { code_in(folder) } else { vec![PathBuf::from(folder)] };
+    let mut all: Vec<_> = installations.into_iter().flat_map(opened).collect();
+    all.extend(
+        folders.into_iter().chain(targets).chain(real(RUNTIMES.split(' ').map(|folder| user.join(folder)))),
+    );
     all.retain(|folder| !user.starts_with(folder));
     all.sort();
     all.dedup_by(|inner, outer| inner.starts_with(outer));
     all
+}
+
+/// In the user's home, a program's config and credentials often lie beside its `bin`.
+fn code_in(installation: &Path) -> Vec<PathBuf> {
+    let is_code = |entry: &fs::DirEntry| match entry.file_name().to_str() {
+        Some("bin" | "share" | "include" | "pyvenv.cfg") => true,
+        name => name.is_some_and(|it| it.starts_with("lib")) && entry.path().is_dir(),
+    };
+    fs::read_dir(installation).into_iter().flatten().flatten().filter(is_code).map(|it| it.path()).collect()
 }
 
 /// Landlock can only allow, so a folder that holds something private is allowed entry by entry.

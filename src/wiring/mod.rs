@@ -3,7 +3,7 @@
 mod adapters;
 pub(crate) mod checks;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -25,6 +25,7 @@ use crate::{
 /// A bot with everything but its channels. What cannot be loaded is logged and left out.
 pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let (home, config) = (&loaded.home, &loaded.config);
+    hide_web_token(loaded);
     let mut builder =
         Bot::builder().data(home.path()).tool(Bash::new(Duration::from_secs(config.limits.shell_secs)));
     (builder.settings, builder.secrets, builder.store) =
@@ -152,7 +153,7 @@ pub(crate) fn offline_settings(loaded: &Loaded) -> Result<Settings> {
 
 fn folders(loaded: &Loaded) -> Result<Folders> {
     let added = loaded.config.files.folders.iter().map(|written| {
-        let folder = std::path::PathBuf::from(crate::files::at_home(written.clone()));
+        let folder = PathBuf::from(crate::files::at_home(written.clone()));
         anyhow::ensure!(
             folder.is_absolute() && !folder.starts_with(loaded.home.path()),
             "`files.folders` in portunus.toml: write the full path of a folder outside the Portunus home, not {written}"
@@ -160,7 +161,19 @@ fn folders(loaded: &Loaded) -> Result<Folders> {
         Ok(folder)
     });
     let plugins = loaded.bundles.iter().map(|bundle| bundle.root.clone()).collect();
-    Ok(Folders { added: added.collect::<Result<_>>()?, plugins })
+    Ok(Folders { added: added.collect::<Result<_>>()?, plugins, private: vec![web_token_file(loaded)] })
+}
+
+fn web_token_file(loaded: &Loaded) -> PathBuf {
+    let written = loaded.config.channels.get("web").and_then(|web| web.own.get("token_file")?.as_str());
+    written.map_or_else(|| loaded.home.path().join("web-token"), Into::into)
+}
+
+/// The console's token is in no variable or config, from which secrets are otherwise learnt.
+fn hide_web_token(loaded: &Loaded) {
+    if let Ok(token) = crate::files::read_text(&web_token_file(loaded)) {
+        loaded.secrets.add(&token);
+    }
 }
 
 /// The user's own skills come first, so they win where names repeat.
@@ -252,7 +265,7 @@ pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig
     if let Some(web) = configs.get_mut("web") {
         // Whoever has the console's token is its one user.
         web.owners.push(crate::UserId(1));
-        web.own.entry("token_file").or_insert(loaded.home.path().join("web-token").to_string_lossy().into());
+        web.own.entry("token_file").or_insert(web_token_file(loaded).to_string_lossy().into());
     }
     let enabled =
         loaded.plugins.third_party.iter().filter(|plugin| {
@@ -269,7 +282,10 @@ pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig
 
 pub(crate) fn channel(loaded: &Loaded, name: &str, config: &ChannelConfig) -> Result<Arc<dyn Channel>> {
     match loaded.active_plugins().find(|plugin| plugin.id == name).map(|plugin| &plugin.factory) {
-        Some(Factory::Channel(make)) => make(&config.table(name, &loaded.vars)?),
+        // The console makes its token when it is first set up.
+        Some(Factory::Channel(make)) => {
+            make(&config.table(name, &loaded.vars)?).inspect(|_| hide_web_token(loaded))
+        }
         _ => anyhow::bail!("this build has no such channel"),
     }
 }

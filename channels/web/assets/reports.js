@@ -42,7 +42,7 @@ export function audit(records) {
       ? html("details", {}, html("summary", {}, record.subject), html("pre", {}, literal(record.arguments)))
       : record.subject,
     [`${record.channel} ${record.address.chat}`, record.requester && muted(`for user ${record.requester}`)],
-    record.by ? `user ${record.by}` : record.rule,
+    [record.by && `user ${record.by}`, record.rule].filter(Boolean).join(", "),
   ];
   return [table(["Time", "Decision", "Subject", "Chat", "Decided by"], records.toReversed().map(row))];
 }

@@ -10,8 +10,9 @@ use super::{
     plan::{People, Plan},
     servers,
     source::{self, Take, choose_account, members},
+    tools,
 };
-use crate::{cli::draft::literal, config::PRESETS, files::read_text};
+use crate::{config::PRESETS, files::read_text};
 
 /// The older keys at the top, each with its channel and its key there.
 const FLAT_FORMS: [(&str, &str, &str); 5] = [
@@ -21,6 +22,10 @@ const FLAT_FORMS: [(&str, &str, &str); 5] = [
     ("discord_allowed_channels", "discord", "allowed_channels"),
     ("discord_no_mention", "discord", "no_mention"),
 ];
+
+/// Ours that change something, and so are above a low risk.
+const CHANGING_TOOLS: &str =
+    "write_file edit_file send_file remember forget schedule jobs save_skill sync_skills";
 
 /// Gives what is left of the config.
 pub(super) fn read(file: &Path, plan: &mut Plan) -> Result<Value> {
@@ -35,16 +40,10 @@ pub(super) fn read(file: &Path, plan: &mut Plan) -> Result<Value> {
     models(plan, &mut config);
     ["telegram", "discord"].into_iter().for_each(|name| channel(plan, name, &mut config));
     plan.timezone(config.text("timezone"));
-    plan.deny(config.list("tool_policy.deny_tools").iter().map(|tool| literal(tool)));
-    if let Some(risk) = config.text("tool_policy.max_risk").filter(|risk| risk != "high") {
-        plan.warn(format!(
-            "tool_policy.max_risk is {risk}, so the shell and all MCP tools are denied. Narrow tools.deny."
-        ));
-        plan.deny(["bash".into(), "mcp_*".into()]);
-    }
     let data = plan.path(&config.text("data_dir").unwrap_or("~/.microclaw".into()));
     let data = if data.is_dir() { data } else { plan.folder.clone() };
     mcp(plan, &data)?;
+    tool_policy(plan, &mut config);
     let skills = config.text("skills_dir").map_or(data.join("skills"), |folder| plan.path(&folder));
     plan.skills(vec![skills], &[]);
     let soul = config.text("soul_path").map(|file| plan.path(&file));
@@ -52,6 +51,19 @@ pub(super) fn read(file: &Path, plan: &mut Plan) -> Result<Value> {
         plan.persona("SOUL.md", file);
     }
     Ok(config)
+}
+
+fn tool_policy(plan: &mut Plan, config: &mut Value) {
+    let mut denied = tools::denied(plan, &config.list("tool_policy.deny_tools"));
+    if let Some(risk) = config.text("tool_policy.max_risk").filter(|risk| risk != "high") {
+        let mut above = vec!["bash", "mcp_*"];
+        if risk != "medium" {
+            above.extend(CHANGING_TOOLS.split(' '));
+        }
+        plan.warn(format!("tool_policy.max_risk is {risk}, which became a deny of {}.", above.join(", ")));
+        denied.extend(above.into_iter().map(Into::into));
+    }
+    plan.deny(denied);
 }
 
 fn models(plan: &mut Plan, config: &mut Value) {
@@ -109,7 +121,7 @@ fn channel(plan: &mut Plan, name: &str, config: &mut Value) {
         };
         let people = match name {
             "telegram" => {
-                People { users: ids("allowed_user_ids"), chats: ids("allowed_groups"), ..People::default() }
+                People { dms: ids("allowed_user_ids"), chats: ids("allowed_groups"), ..People::default() }
             }
             _ => People { chats: ids("allowed_channels"), ..People::default() },
         };

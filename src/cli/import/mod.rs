@@ -9,6 +9,7 @@ mod plan;
 mod servers;
 mod source;
 mod tinyclaw;
+mod tools;
 
 use std::path::{Path, PathBuf};
 

@@ -87,8 +87,8 @@ fn direct(plan: &mut Plan, name: &str, channel: &mut Value, owners: &[String]) -
         _ if listed.is_empty() => plan.warn(format!("{name}.allowFrom is empty, so it admits nobody.")),
         _ => {}
     }
-    let users = plan.ids(&format!("{name}.allowFrom"), &listed);
-    People { owners: plan.ids("commands.ownerAllowFrom", owners), users, chats: Vec::new() }
+    let dms = plan.ids(&format!("{name}.allowFrom"), &listed);
+    People { owners: plan.ids("commands.ownerAllowFrom", owners), dms, chats: Vec::new() }
 }
 
 /// Whether a group, or a part of it, is closed to some people or switched off.

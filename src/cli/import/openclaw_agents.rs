@@ -7,11 +7,9 @@ use serde_json::{Value, json};
 use super::{
     plan::{PERSONA_FILES, Plan},
     source::{Take, members, words},
+    tools,
 };
-use crate::{cli::draft::literal, files::read_text, settings::Glob};
-
-const SHELL: [&str; 4] = ["exec", "bash", "group:runtime", "group:openclaw"];
-const ALL_SERVERS: [&str; 2] = ["bundle-mcp", "group:plugins"];
+use crate::{cli::draft::literal, files::read_text};
 
 /// Gives the default agent's workspace.
 pub(super) fn read(plan: &mut Plan, config: &mut Value, accounts: &BTreeMap<String, String>) -> PathBuf {
@@ -108,46 +106,17 @@ fn denies(plan: &mut Plan, scope: &mut Value) -> Vec<String> {
 }
 
 fn of_rule(plan: &mut Plan, rule: &mut Value) -> Vec<String> {
-    let covers = |patterns: &[String], names: &[&str]| {
-        patterns.iter().any(|it| names.iter().any(|name| Glob::from(it.clone()).matches(name)))
-    };
-    let (listed, also, profile) = (rule.list("deny"), rule.list("alsoAllow"), rule.text("profile"));
-    let mut denied: Vec<String> = listed.iter().flat_map(|tool| ours(tool)).collect();
-    let only = rule.list("allow");
-    let is_narrow = profile.is_some_and(|it| it != "full" && it != "coding");
-    let shell_is_off = rule["exec"]["security"] == "deny" && !rule.pull("exec.security").is_null();
-    if shell_is_off || covers(&listed, &SHELL) || is_narrow && !covers(&also, &SHELL) {
+    let mut denied = tools::denied(plan, &rule.list("deny"));
+    if rule["exec"]["security"] == "deny" && !rule.pull("exec.security").is_null() {
         denied.push("bash".into());
     }
-    if covers(&listed, &ALL_SERVERS) {
-        denied.push("mcp_*".into());
+    let (only, also) = (rule.list("allow"), rule.list("alsoAllow"));
+    // A tool must pass both the profile and the list.
+    let profile = rule.text("profile").map(|name| tools::profile(&name));
+    for allowed in profile.into_iter().chain((!only.is_empty()).then_some(only)) {
+        denied.extend(tools::left_out(plan, &[allowed, also.clone()].concat()));
     }
-    if only.is_empty() && !is_narrow {
-        return denied;
-    }
-    let allowed = if is_narrow { also } else { [only, also].concat() };
-    let mut left_out = Vec::from_iter((!covers(&allowed, &SHELL)).then(|| "bash".to_owned()));
-    let servers =
-        plan.draft.config.names("mcp.servers").into_iter().filter(|_| !covers(&allowed, &ALL_SERVERS));
-    let closed: Vec<String> = servers.filter(|it| !covers(&allowed, &[&format!("{it}__*")])).collect();
-    left_out.extend(closed.iter().map(|server| format!("mcp_{server}_*")));
-    if !closed.is_empty() {
-        left_out.extend(["mcp_read_resource".into(), "mcp_get_prompt".into()]);
-    }
-    if !left_out.is_empty() {
-        plan.warn(format!("an allow-list or profile of tools became a deny of {}.", left_out.join(", ")));
-    }
-    [denied, left_out].concat()
-}
-
-/// Our globs for one of theirs. They write a server's tool `server__tool`.
-fn ours(tool: &str) -> Vec<String> {
-    match tool.split_once("__") {
-        Some((server, tool)) => vec![literal(&format!("mcp_{server}_{tool}"))],
-        None if SHELL.contains(&tool) || ALL_SERVERS.contains(&tool) => Vec::new(),
-        None if tool.contains('*') => vec![literal(tool), literal(&format!("mcp_{tool}"))],
-        None => vec![literal(tool)],
-    }
+    denied
 }
 
 fn routes(

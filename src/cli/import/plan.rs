@@ -35,7 +35,8 @@ pub(super) struct Plan {
 #[derive(Default)]
 pub(super) struct People {
     pub owners: Vec<i64>,
-    pub users: Vec<i64>,
+    /// Both peers list people for direct messages, and have other rules for groups.
+    pub dms: Vec<i64>,
     pub chats: Vec<i64>,
 }
 
@@ -123,13 +124,8 @@ impl Plan {
         if people.owners.is_empty() {
             self.warn(format!("{name} has no owner. `portunus start` prints a code that makes you one."));
         }
-        if !people.users.is_empty() {
-            self.warn(format!(
-                "{name}: the people in allow_users can also address the bot in any group that it is in."
-            ));
-        }
         let table = &mut self.draft.config["channels"][name];
-        *table = json!({"token": token, "owners": people.owners, "allow_users": people.users, "allow_chats": people.chats});
+        *table = json!({"token": token, "owners": people.owners, "allow_dms": people.dms, "allow_chats": people.chats});
         table
     }
 

@@ -82,7 +82,8 @@ pub(super) fn revoke(arrival: &Arrival<'_>, input: &str) -> Result<()> {
     if revoked {
         audit(arrival, Decision::Revoked, who.clone())?;
     }
-    if admissions.iter().any(|&admission| access::configured(settings, channel, admission)) {
+    let keeps_dms = matches!(admission, Admission::User(id) if access::admits_dms(settings, channel, id));
+    if keeps_dms || admissions.iter().any(|&admission| access::configured(settings, channel, admission)) {
         arrival.refuse(format!("Still admitted: {who} is named in the config. Remove the id there."))
     } else if revoked {
         arrival.answer(format!("Revoked {who}."))

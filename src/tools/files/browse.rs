@@ -9,11 +9,8 @@ use std::{
 
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 
-use super::{
-    content::whole_text,
-    place::{Place, open},
-};
-use crate::{text::one_line, tool::ToolError};
+use super::{content::whole_text, place::Place};
+use crate::{Secrets, media::folder::open, text::one_line, tool::ToolError};
 
 const MOST_LISTED: usize = 300;
 const MOST_FOUND: usize = 100;
@@ -40,7 +37,12 @@ pub(super) fn list(place: &Place, asked: &Path) -> Result<String, ToolError> {
     Ok(report(&lines, is_whole, "No files."))
 }
 
-pub(super) fn search(place: &Place, asked: &Path, query: &str) -> Result<String, ToolError> {
+pub(super) fn search(
+    place: &Place,
+    asked: &Path,
+    query: &str,
+    secrets: &Secrets,
+) -> Result<String, ToolError> {
     let (query, mut lines) = (query.to_lowercase(), Vec::new());
     let is_whole = walk(place, |root, entry, metadata| {
         let name = place.name(entry, asked);
@@ -50,6 +52,8 @@ pub(super) fn search(place: &Place, asked: &Path, query: &str) -> Result<String,
         let file =
             metadata.is_file().then(|| open(root, entry, OpenOptions::new().read(true)).ok()).flatten();
         let text = file.and_then(|file| whole_text(&file).ok()).filter(|text| !text.contains('\0'));
+        // Before a line is cut, and before a query can try out a secret letter by letter.
+        let text = text.map(|text| secrets.redact(text));
         let found = text.iter().flat_map(|text| text.lines().zip(1..));
         let found = found.filter(|(line, _)| line.to_lowercase().contains(&query));
         let shown = |(line, number)| format!("{}:{number}: {}", name.display(), excerpt(line));
@@ -59,7 +63,7 @@ pub(super) fn search(place: &Place, asked: &Path, query: &str) -> Result<String,
     Ok(report(&lines, is_whole, "Nothing matches."))
 }
 
-/// Cut between words, since half of a secret would not be redacted.
+/// Cut between words.
 fn excerpt(line: &str) -> String {
     let short = one_line(line, LONGEST_LINE);
     let cut = short.rsplit_once(' ').filter(|_| short.ends_with('…'));

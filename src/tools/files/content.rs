@@ -4,17 +4,18 @@ use std::io::{Read, Seek, SeekFrom, Write};
 
 use cap_std::fs::{File, OpenOptions};
 
-use super::place::{Place, open};
+use super::{edit::replaced, place::Place};
 use crate::{
     history::Image,
-    tool::{ToolError, ToolOutput},
+    media::folder::open,
+    tool::{ToolContext, ToolError, ToolOutput},
     tools::paging,
 };
 
 /// The largest file that is written, edited or searched. Reading goes by pages, and has no limit.
 const LARGEST: usize = 4 << 20;
 
-pub(super) fn read(place: &Place, offset: u64, page_bytes: usize) -> Result<ToolOutput, ToolError> {
+pub(super) fn read(place: &Place, offset: u64, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let mut file = open(&place.root, &place.inner, OpenOptions::new().read(true))?;
     let total = file.metadata()?.len();
     let mut bytes_at = |offset, most: usize| {
@@ -28,11 +29,15 @@ pub(super) fn read(place: &Place, offset: u64, page_bytes: usize) -> Result<Tool
         })?;
         return Ok(ToolOutput { images: vec![image], ..ToolOutput::text("[picture]") });
     }
-    let window = bytes_at(offset.min(total), page_bytes)?;
-    if window.contains(&0) {
+    // With a margin, in which a secret that the page cuts through can be seen whole.
+    let (most, margin) = (paging::page_bytes(context), context.secrets.longest());
+    let before = offset.min(total).min(margin as u64);
+    let around = bytes_at(offset.min(total) - before, before as usize + most + margin)?;
+    let window = before as usize..around.len().min(before as usize + most);
+    if around.get(window.clone()).is_some_and(|bytes| bytes.contains(&0)) {
         return Err(ToolError(format!("That is neither UTF-8 text nor a picture. It has {total} bytes.")));
     }
-    paging::page(&window, offset, total).map(Into::into)
+    paging::page(&around, window, offset, total, &context.secrets).map(Into::into)
 }
 
 pub(super) fn write(place: &Place, content: &str) -> Result<String, ToolError> {
@@ -44,21 +49,9 @@ pub(super) fn write(place: &Place, content: &str) -> Result<String, ToolError> {
 
 pub(super) fn edit(place: &Place, old: &str, new: &str) -> Result<String, ToolError> {
     let file = open(&place.root, &place.inner, OpenOptions::new().read(true).write(true))?;
-    let text = whole_text(&file)?;
-    // Models write \n, whatever the file has.
-    let is_crlf = text.contains("\r\n") && !old.contains('\r') && !new.contains('\r');
-    let [old, new] = [old, new].map(|it| if is_crlf { it.replace('\n', "\r\n") } else { it.into() });
-    match text.matches(&old).count() {
-        0 => Err(ToolError("`old` is not in the file. Read it, and copy the text exactly.".into())),
-        1 => {
-            let edited = text.replacen(&old, &new, 1);
-            within_limit(edited.len())?;
-            replace(file, &edited).map(|()| "Edited.".into())
-        }
-        count => {
-            Err(ToolError(format!("`old` is in the file {count} times. Give more of the text around it.")))
-        }
-    }
+    let edited = replaced(&whole_text(&file)?, old, new)?;
+    within_limit(edited.len())?;
+    replace(file, &edited).map(|()| "Edited.".into())
 }
 
 pub(super) fn whole_text(file: &File) -> Result<String, ToolError> {

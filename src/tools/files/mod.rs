@@ -1,8 +1,10 @@
-//! The tools that read, write, edit, list and search files.
+//! The tools that read, write, edit, list, search and send files.
 
 mod browse;
 mod content;
+mod edit;
 mod place;
+mod send;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -10,7 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use self::place::{Intent, Place, Zone};
-use super::{off_thread, paging::page_bytes};
+pub use self::send::send_file;
+use super::off_thread;
 use crate::tool::{self, FnTool, Review, Risk, Tool, ToolContext, ToolError, ToolOutput};
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,7 +53,7 @@ pub fn file_tools() -> Vec<Arc<dyn Tool>> {
         ("read_file", "Read a text file or picture. Paths start in this chat's folder."),
         Intent::Read,
         |it: &Read| it.path.clone(),
-        |it, place, context| content::read(place, it.offset.unwrap_or(0), page_bytes(context)),
+        |it, place, context| content::read(place, it.offset.unwrap_or(0), context),
     );
     let write = file_tool(
         ("write_file", "Create or replace a text file."),
@@ -74,7 +77,9 @@ pub fn file_tools() -> Vec<Arc<dyn Tool>> {
         ("search_files", "Find text in the names and lines of files in this chat's folder, or below a path."),
         Intent::Read,
         |it: &Search| it.path.clone().unwrap_or_default(),
-        |it, place, _| browse::search(place, &it.path.unwrap_or_default(), &it.query).map(Into::into),
+        |it, place, context| {
+            browse::search(place, &it.path.unwrap_or_default(), &it.query, &context.secrets).map(Into::into)
+        },
     );
     vec![Arc::new(read), Arc::new(write), Arc::new(edit), Arc::new(list), Arc::new(search.on_demand())]
 }

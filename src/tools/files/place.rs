@@ -1,16 +1,13 @@
 //! Where a path leads, and whether a file tool may go there.
 
-use std::{
-    io,
-    path::{Component, Path, PathBuf},
-};
+use std::path::{Component, Path, PathBuf};
 
-use cap_std::fs::{Dir, File, OpenOptions};
+use cap_std::fs::Dir;
 
 use crate::{
     text::one_line,
     tool::{Risk, ToolContext, ToolError},
-    tools::private::{self, Private},
+    tools::private::{self, Private, resolve},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,23 +106,4 @@ impl Place {
 
 fn is_dotfile(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
-}
-
-/// The canonical form of a path whose end may not exist yet. None for a link to nothing.
-fn resolve(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
-    let (real, rest) = (existing.canonicalize().ok()?, path.strip_prefix(existing).ok()?);
-    rest.components().all(|part| matches!(part, Component::Normal(_))).then(|| real.join(rest))
-}
-
-/// Opens a plain file, and refuses anything else without waiting for it.
-pub(super) fn open(folder: &Dir, path: impl AsRef<Path>, options: &mut OpenOptions) -> io::Result<File> {
-    #[cfg(unix)]
-    cap_std::fs::OpenOptionsExt::custom_flags(options, rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
-    let file = folder.open_with(path, options)?;
-    match file.metadata()?.file_type() {
-        kind if kind.is_file() => Ok(file),
-        kind if kind.is_dir() => Err(io::Error::other("That is a folder; use list_files.")),
-        _ => Err(io::Error::other("That is not a plain file.")),
-    }
 }

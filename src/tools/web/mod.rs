@@ -2,6 +2,7 @@
 
 mod guard;
 mod readable;
+mod trim;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use url::Url;
 
 use super::{off_thread, paging};
 use crate::{
+    Secrets,
     history::Image,
     store::Link,
     tool::{
@@ -68,8 +70,9 @@ impl Tool for WebFetch {
         let body =
             tokio::time::timeout(DEADLINE, download(url.clone(), &context.settings.web.allow_hosts)).await;
         let body = body.map_err(|_| ToolError(format!("No answer within {} s.", DEADLINE.as_secs())))??;
+        let secrets = context.secrets.clone();
         let (output, links) =
-            off_thread(move || present(&body, url, offset.unwrap_or(0), page_bytes)).await?;
+            off_thread(move || present(&body, url, offset.unwrap_or(0), page_bytes, &secrets)).await?;
         let conversation = context.conversation;
         context.store.note(move |tx| tx.add_links(conversation, links)).await?;
         Ok(output)
@@ -116,16 +119,18 @@ fn present(
     asked: Url,
     offset: usize,
     most: usize,
+    secrets: &Secrets,
 ) -> Result<(ToolOutput, Vec<Link>), ToolError> {
     if let Some(image) = Image::new(&body.bytes) {
         return Ok((ToolOutput { images: vec![image], ..ToolOutput::text("[picture]") }, Vec::new()));
     }
-    let mut text = readable::text(&body.bytes, &body.content_type, &body.url)?;
+    let mut text = readable::text(&body.bytes, &body.content_type, &body.url, secrets)?;
     if body.is_cut && !text.ends_with(readable::CUT) {
         text += readable::CUT;
     }
     let rest = text.as_bytes().get(offset..).unwrap_or_default();
-    let page = paging::page(rest.get(..most).unwrap_or(rest), offset as u64, text.len() as u64)?;
+    let window = rest.get(..most).unwrap_or(rest);
+    let page = paging::page(window, 0..window.len(), offset as u64, text.len() as u64, secrets)?;
     // Reading on sends nothing that was not sent already.
     let mut links = Vec::from_iter((rest.len() > most).then(|| Link::new(asked)));
     links.extend(Parser::new(&page).filter_map(|event| match event {

@@ -1,6 +1,6 @@
 //! Turns the body of a response into text for the model.
 
-use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use encoding_rs::{Encoding, UTF_8};
 use htmd::{
@@ -10,28 +10,31 @@ use htmd::{
 };
 use url::Url;
 
-use crate::tool::ToolError;
+use super::trim::{affordable, without_noise};
+use crate::{Secrets, tool::ToolError};
 
 /// The converter recurses.
 const DEEPEST: usize = 128;
-/// Parsing takes the square of the nesting, and cannot be interrupted.
-const MOST_UNCLOSED: usize = 500;
-const MOST_TAGS: usize = 40_000;
-const NEVER_CLOSED: &str =
-    "area base br col dd dt embed hr img input li link meta option p param source td th tr track wbr";
 const SKIPPED: [&str; 9] =
     ["script", "style", "template", "svg", "iframe", "nav", "select", "button", "canvas"];
 pub(super) const CUT: &str = "\n\n[the rest of the page is over the limit]";
 
-/// HTML as Markdown, and other text as it is.
-pub(super) fn text(body: &[u8], content_type: &str, url: &Url) -> Result<String, ToolError> {
+/// HTML as Markdown, and other text as it is. It is redacted whole, since a page may cut through a secret.
+pub(super) fn text(
+    body: &[u8],
+    content_type: &str,
+    url: &Url,
+    secrets: &Secrets,
+) -> Result<String, ToolError> {
     let start = String::from_utf8_lossy(body.get(..1024).unwrap_or(body)).to_lowercase();
     let is_html = content_type.contains("html") || content_type.is_empty() && start.contains("<html");
     let encoding =
         charset(content_type).or_else(|| charset(&start).filter(|_| is_html).map(Encoding::output_encoding));
     let (text, ..) = encoding.unwrap_or(UTF_8).decode(body);
+    let text = secrets.redact(text);
     if is_html {
-        markdown(&text, url.clone())
+        // Both before and after: conversion adds escapes, and resolves entities.
+        markdown(&without_noise(&text), url.clone()).map(|text| secrets.redact(text).into())
     } else if text.contains('\0') || text.starts_with("%PDF") {
         Err(ToolError(format!("That is not text, but {}.", crate::text::one_line(content_type, 80))))
     } else {
@@ -45,10 +48,17 @@ fn charset(declaration: &str) -> Option<&'static Encoding> {
 }
 
 fn markdown(html: &str, url: Url) -> Result<String, ToolError> {
+    let declared = Arc::new(OnceLock::new());
+    let (first, page) = (declared.clone(), url.clone());
+    let base = move |_: &dyn Handlers, element: &Element| {
+        _ = first.set(page.join(&element.node.attr("href")?).ok()?);
+        None
+    };
     // A link is made absolute, so that the model can fetch it as it stands.
     let link = move |handlers: &dyn Handlers, element: &Element| {
         let words = handlers.walk_children_content(element.node, element.context);
         let href = element.node.attr("href").filter(|href| !href.starts_with('#'));
+        let url: &Url = declared.get().unwrap_or(&url);
         let target = href.and_then(|href| url.join(&href).ok()).filter(|it| it.scheme().starts_with("http"));
         Some(match target.filter(|_| !words.trim().is_empty()) {
             Some(target) => {
@@ -69,33 +79,9 @@ fn markdown(html: &str, url: Url) -> Result<String, ToolError> {
     let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(false);
     let converter =
         converter.skip_tags(SKIPPED.into()).add_handler(vec!["a"], link).add_handler(vec!["img"], picture);
+    let converter = converter.add_handler(vec!["base"], base);
     let part = affordable(html);
     Ok(converter.build().convert(part)? + if part.len() < html.len() { CUT } else { "" })
-}
-
-/// The page up to where it has too many tags, or leaves too many of one kind open.
-fn affordable(html: &str) -> &str {
-    let (mut unclosed, mut tags) = (HashMap::<String, usize>::new(), 0);
-    for (at, _) in html.match_indices('<') {
-        let tag = html.get(at + 1..).unwrap_or_default();
-        let name = tag.strip_prefix('/').unwrap_or(tag).chars().take_while(char::is_ascii_alphanumeric);
-        let name = name.take(16).collect::<String>().to_ascii_lowercase();
-        if !name.starts_with(char::is_alphabetic) {
-            continue;
-        }
-        // SVG shapes close themselves.
-        let counts = !NEVER_CLOSED.split(' ').chain(["path", "use", "rect", "circle"]).any(|it| it == name);
-        let open = unclosed.entry(name).or_default();
-        if tag.starts_with('/') {
-            *open = open.saturating_sub(1);
-        } else {
-            (*open, tags) = (*open + usize::from(counts), tags + 1);
-        }
-        if *open > MOST_UNCLOSED || tags > MOST_TAGS {
-            return html.get(..at).unwrap_or_default();
-        }
-    }
-    html
 }
 
 #[cfg(test)]
@@ -103,7 +89,35 @@ mod tests {
     use super::*;
 
     fn read(body: &[u8], content_type: &str) -> Result<String, ToolError> {
-        text(body, content_type, &"https://example.com/a/b".parse().unwrap())
+        text(body, content_type, &"https://example.com/a/b".parse().unwrap(), &Secrets::default())
+    }
+
+    #[test]
+    fn what_only_looks_like_nesting_is_not_counted() {
+        for (start, piece, end) in [
+            ("<SCRIPT>", "for(;i<n;)x('</b>');", "</script >"),
+            ("<!--", "<div>", "-->"),
+            ("<svg><svg></svg>", "<line a='>' /><stop/>", "</svg>"),
+            ("<p title='<script>'>", "<svg/>", ""),
+        ] {
+            let page = format!("{start}{}{end}<p>end", piece.repeat(1000));
+            assert_eq!(read(page.as_bytes(), "text/html").unwrap().trim(), "end", "{piece}");
+        }
+    }
+
+    #[test]
+    fn links_start_from_the_first_base() {
+        let page = b"<head><base href='/docs/'><base href='/no/'></head><a href=c>c</a>";
+        assert_eq!(read(page, "text/html").unwrap(), "[c](https://example.com/docs/c)");
+    }
+
+    #[test]
+    fn a_secret_is_hidden_however_the_page_spells_it() {
+        let (secrets, url) = (Secrets::default(), "https://example.com".parse().unwrap());
+        secrets.add("_key*one_");
+        secrets.add("key-number-two");
+        let page = text(b"<p>_key*one_ key&#45;number-two", "text/html", &url, &secrets).unwrap();
+        assert!(!page.contains("key"), "{page}");
     }
 
     #[test]
@@ -115,7 +129,9 @@ mod tests {
 
     #[test]
     fn endless_nesting_is_cut() {
-        for tag in ["<div>", "<blockquote>", "<ul><li>", "<table><tr><td>", "<b><a href=x>"] {
+        for tag in
+            ["<div>", "<div/>", "<path>", "<blockquote>", "<ul><li>", "<table><tr><td>", "<b><a href=x>"]
+        {
             let page = read(format!("top{}", tag.repeat(100_000)).as_bytes(), "text/html").unwrap();
             assert!(page.starts_with("top") && page.ends_with(CUT), "{tag}");
         }

@@ -5,15 +5,18 @@ use std::{io::ErrorKind, path::PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::place::{Intent, Place, Zone};
 use crate::{
     channel::File,
     media::folder,
     tool::{self, Risk, Tool, ToolContext, ToolError},
+    tools::off_thread,
 };
 
 /// The most that Discord takes from a bot, and Telegram as a photo.
 const MOST_MIB: usize = 10;
 const LONGEST_CAPTION: usize = 400;
+const OUTSIDE: &str = "only readable files inside the workspace can be sent";
 
 #[derive(Deserialize, JsonSchema)]
 struct Request {
@@ -33,15 +36,22 @@ async fn send(Request { path, caption }: Request, context: ToolContext) -> Resul
     if caption.as_ref().is_some_and(|caption| caption.chars().count() > LONGEST_CAPTION) {
         return Err(refusal(&format!("a caption may have {LONGEST_CAPTION} characters")));
     }
-    let (workspace, path) = (context.workspace()?.to_owned(), PathBuf::from(path));
+    let (path, for_thread) = (PathBuf::from(path), context.clone());
+    // Skills and added folders are for reading, and nobody is asked before a file is sent.
+    if !matches!(Zone::of(&path, Intent::Read, &context), Ok(Zone::Workspace(_))) {
+        return Err(refusal(OUTSIDE));
+    }
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let content =
-        tokio::task::spawn_blocking(move || folder::read(&workspace, &path, MOST_MIB << 20)).await?;
+    let content = off_thread(move || {
+        let place = Place::find(&path, Intent::Read, &for_thread)?;
+        Ok(folder::read(&place.root, &place.inner, MOST_MIB << 20))
+    })
+    .await?;
     let content = content.map_err(|error| match error.kind() {
         ErrorKind::FileTooLarge => refusal(&format!("it is larger than {MOST_MIB} MiB")),
         ErrorKind::NotFound => refusal("the workspace has no such file"),
-        ErrorKind::PermissionDenied => refusal("only readable files inside the workspace can be sent"),
-        _ => refusal(&error.to_string()),
+        ErrorKind::PermissionDenied => refusal(OUTSIDE),
+        _ => refusal(error.to_string().trim_end_matches('.')),
     })?;
     if content.is_empty() {
         return Err(refusal("the file is empty"));
