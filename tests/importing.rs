@@ -179,6 +179,7 @@ async fn their_tool_names_close_our_tools() {
             "odd",
             "schedule remember list_files search_files",
         ),
+        ("microclaw", "tool_policy: {allow_tools: [read_file]}", "", "bash write_file web_fetch"),
         ("microclaw", "tool_policy: {max_risk: low}", "", "bash write_file schedule"),
     ];
     for (peer, config, unknown, closed) in cases {

@@ -55,6 +55,11 @@ pub(super) fn read(file: &Path, plan: &mut Plan) -> Result<Value> {
 
 fn tool_policy(plan: &mut Plan, config: &mut Value) {
     let mut denied = tools::denied(plan, &config.list("tool_policy.deny_tools"));
+    // Older versions take it for exemptions, and newer ones for an allow-list, which is the stricter reading.
+    let only = config.list("tool_policy.allow_tools");
+    if !only.is_empty() {
+        denied.extend(tools::left_out(plan, &only));
+    }
     if let Some(risk) = config.text("tool_policy.max_risk").filter(|risk| risk != "high") {
         let mut above = vec!["bash", "mcp_*"];
         if risk != "medium" {

@@ -91,7 +91,8 @@ pub(super) fn left_out(plan: &mut Plan, allowed: &[String]) -> Vec<String> {
     let rows = EQUALS.iter().filter(|(_, equal, _)| !allows(equal) && !allows(ALL_BUILT_IN));
     let mut denied: Vec<String> = rows.map(|row| row.0.into()).collect();
     let mut closed = plan.draft.config.names("mcp.servers");
-    closed.retain(|server| !allows(ALL_SERVERS) && !allows(&format!("{}__*", server.replace(' ', "_"))));
+    let whole = |server: &str| format!("{ALL_SERVERS} {server}__* mcp_{server}_*");
+    closed.retain(|server| !allows(&whole(&server.replace(' ', "_"))));
     denied.extend(closed.iter().map(|server| format!("mcp_{server}_*")));
     denied.extend(SHARED_BY_SERVERS.iter().filter(|_| !closed.is_empty()).map(|&tool| tool.into()));
     if !denied.is_empty() {
