@@ -209,6 +209,7 @@ impl Engine {
             store,
             settings,
             skills,
+            secrets: self.secrets.clone(),
             variables: Vec::new(),
         }
     }
