@@ -55,6 +55,11 @@ mod vars;
 #[cfg(feature = "cli")]
 mod wiring;
 
+/// Makes doctests of the manual's Rust samples.
+#[cfg(all(doctest, feature = "telegram", feature = "ollama", feature = "terminal", feature = "testing"))]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;
+
 pub use async_trait::async_trait;
 pub use schemars;
 

@@ -215,6 +215,12 @@ pub fn main_with(plugins: Vec<Plugin>) -> ExitCode {
     })
 }
 
+/// What the parser has against a command line. It lets the manual's commands be tested without running them.
+#[doc(hidden)]
+pub fn objection(words: &[String]) -> Option<String> {
+    Cli::try_parse_from(words).err().filter(clap::Error::use_stderr).map(|error| error.to_string())
+}
+
 impl Command {
     async fn run_logged(self, place: &operator::Place) -> Result<ExitCode> {
         let (mut loaded, mut serves, mut style) = (place.load()?, false, None);

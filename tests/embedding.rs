@@ -1,0 +1,120 @@
+//! The library, as a program that embeds it sees it.
+
+use std::sync::{Arc, Mutex};
+
+use portunus::{
+    Access, Bot, Builder, UserId,
+    channel::Person,
+    history::Message,
+    host::{ActivityKind, Ruling},
+    provider::{Reply, Request},
+    testing::{MemoryChannel, ScriptedProvider},
+    tool::{self, Risk},
+};
+use serde_json::json;
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Door {
+    door: String,
+}
+
+fn ada() -> Person {
+    Person::new(UserId(1), "Ada")
+}
+
+/// A bot whose model opens the door named by a message's last word, and the doors that were opened.
+fn porter(chat: &MemoryChannel, risk: Risk) -> (Builder, Arc<Mutex<Vec<String>>>) {
+    let model = ScriptedProvider(|request: &Request<'_>| match request.messages.last().unwrap() {
+        Message::User(user) => Reply::call("open", json!({"door": user.text.split_whitespace().last()})),
+        Message::Assistant(said) => Reply::text(format!("result: {}", said.exchanges[0].output.text)),
+    });
+    let opened = Arc::<Mutex<Vec<String>>>::default();
+    let record = opened.clone();
+    let open = tool::from_fn("open", "", risk, move |Door { door }, _| {
+        record.lock().unwrap().push(door.clone());
+        std::future::ready(Ok(format!("{door} is open")))
+    });
+    let bot = Bot::builder().channel("chat", chat.clone(), Access::owners([ada().id]));
+    (bot.provider("scripted", model).model("scripted/model").tool(open), opened)
+}
+
+#[tokio::test]
+async fn a_policy_overrides_the_defaults_and_leaves_the_rest_to_them() {
+    for risk in [Risk::Confined, Risk::Acts] {
+        let chat = MemoryChannel::default();
+        let (bot, opened) = porter(&chat, risk);
+        let bot = bot.policy(move |call| {
+            assert_eq!((call.tool, call.risk, call.channel, call.by_owner), ("open", risk, "chat", true));
+            match call.arguments["door"].as_str()? {
+                "porch" => Some(Ruling::Allow),
+                "vault" => Some(Ruling::Deny),
+                "cellar" => Some(Ruling::Ask),
+                _ => None,
+            }
+        });
+        let conversation = async {
+            chat.say(&ada(), "porch");
+            chat.expect("result: porch is open").await;
+            chat.say(&ada(), "vault");
+            chat.expect("result: Not run: denied").await;
+
+            chat.say(&ada(), "cellar");
+            let card = chat.expect("cellar").await;
+            let labels: Vec<_> = card.message.buttons.iter().map(|button| &button.label).collect();
+            assert_eq!(labels, ["Approve", "Deny"], "a grant would get around the policy");
+            assert_eq!(*opened.lock().unwrap(), ["porch"]);
+            chat.press(&ada(), &card, "Approve");
+            chat.expect("result: cellar is open").await;
+
+            chat.say(&ada(), "attic");
+            chat.expect("attic").await;
+        };
+        bot.build().unwrap().run(conversation).await.unwrap();
+        assert_eq!(opened.lock().unwrap().contains(&"attic".into()), risk == Risk::Confined);
+    }
+}
+
+#[tokio::test]
+async fn activity_tells_each_step_of_a_turn() {
+    let chat = MemoryChannel::default();
+    let bot = porter(&chat, Risk::Acts).0.build().unwrap();
+    let mut activity = bot.activity();
+    // On a task of its own, as a host would run it.
+    let running = tokio::spawn(bot.run(async move {
+        chat.say(&ada(), "porch");
+        chat.press(&ada(), &chat.expect("Approval needed").await, "Approve");
+        chat.expect("result:").await;
+    }));
+    running.await.unwrap().unwrap();
+    let steps: Vec<_> = std::iter::from_fn(|| activity.try_recv().ok()).collect();
+    assert!(
+        steps.iter().all(|step| step.requester == ada().id && step.conversation == steps[0].conversation)
+    );
+    assert_eq!(
+        steps.into_iter().map(|step| step.kind).collect::<Vec<_>>(),
+        [
+            ActivityKind::Accepted,
+            ActivityKind::Judged("open".into(), Ruling::Ask),
+            ActivityKind::Started("open".into()),
+            ActivityKind::Said("result: porch is open".into()),
+        ]
+    );
+}
+
+/// Runs the test above in a process whose every usual place for files is one empty folder.
+#[test]
+fn a_bot_without_a_data_folder_makes_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    // Its time of change also gives away a file that was made and deleted.
+    let long_ago = std::time::UNIX_EPOCH;
+    std::fs::File::open(&folder).unwrap().set_modified(long_ago).unwrap();
+    let ran = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "embedding::activity_tells_each_step_of_a_turn"])
+        .env_clear()
+        .envs(["HOME", "PORTUNUS_HOME", "TMPDIR"].map(|name| (name, folder.path())))
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&ran.stdout).contains(" 1 passed"), "{ran:?}");
+    assert_eq!(folder.path().metadata().unwrap().modified().unwrap(), long_ago);
+}
