@@ -160,6 +160,7 @@ impl Builder {
 /// A chat agent, ready to run.
 pub struct Bot {
     pub(crate) engine: Arc<Engine>,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) reconfigure: watch::Sender<Arc<Settings>>,
     signals_due: mpsc::UnboundedReceiver<Signal>,
     #[cfg(feature = "mcp")]

@@ -25,6 +25,7 @@ pub mod tool;
 pub mod tools;
 
 #[cfg(any(feature = "tls", feature = "cli"))]
+#[cfg_attr(not(feature = "http"), allow(unused))]
 mod address;
 mod bot;
 #[cfg(feature = "cli")]
@@ -41,6 +42,7 @@ mod install;
 mod loose_json;
 mod media;
 #[cfg(feature = "tls")]
+#[cfg_attr(not(feature = "http"), allow(unused))]
 mod net;
 mod process;
 mod schedule;
@@ -51,6 +53,7 @@ mod settings;
 mod skills;
 mod store;
 mod toolbox;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod vars;
 #[cfg(feature = "cli")]
 mod wiring;

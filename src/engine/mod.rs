@@ -56,8 +56,8 @@ use tokio::{
 #[cfg(feature = "cli")]
 pub(crate) use self::commands::custom::{command_name, command_names};
 #[cfg(feature = "cli")]
-pub(crate) use self::direct::ToolRow;
-pub(crate) use self::{commands::usage_report, model::NO_MODEL, supervisor::Link};
+pub(crate) use self::{commands::usage_report, direct::ToolRow};
+pub(crate) use self::{model::NO_MODEL, supervisor::Link};
 use self::{prompt::World, rate::Rates};
 use crate::{
     Error, Secrets,

@@ -139,6 +139,7 @@ pub(crate) type Fuse = Box<dyn FnMut() -> bool + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     location: Arc<Location>,
     /// One for each connection. Only lanes use any but the first, so that events keep their order.
     queues: Arc<[mpsc::Sender<Errand>]>,

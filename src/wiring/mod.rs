@@ -14,7 +14,7 @@ pub(crate) use crate::channels::Terminal;
 use crate::{
     Bot, Builder, Channel, Provider,
     config::{ChannelConfig, Loaded, PRESETS},
-    plugin::{Factory, Table},
+    plugin::Factory,
     provider::{ErrorKind, ModelRef, OnText, ProviderError, Reply, Request},
     settings::{Folders, Settings},
     skills::{BUNDLED, Library},
@@ -197,9 +197,9 @@ pub(crate) fn provider(loaded: &Loaded, name: &str) -> Result<Arc<dyn Provider>>
 /// The provider of this name, if it is an Ollama.
 #[cfg(feature = "ollama")]
 pub(crate) fn ollama(loaded: &Loaded, name: &str) -> Option<crate::providers::Ollama> {
-    let (_, Table { values, .. }) = loaded.provider_table(name).ok().filter(|(kind, _)| kind == "ollama")?;
+    let (_, table) = loaded.provider_table(name).ok().filter(|(kind, _)| kind == "ollama")?;
     Some(crate::providers::Ollama::new(
-        serde_json::from_value::<adapters::ProviderTable>(values.into()).ok()?.endpoint().ok()?,
+        serde_json::from_value::<adapters::ProviderTable>(table.values.into()).ok()?.endpoint().ok()?,
     ))
 }
 
