@@ -10,6 +10,7 @@ mod requests;
 mod status;
 
 pub(super) use self::custom::Custom;
+#[cfg(feature = "cli")]
 pub(crate) use self::status::usage_report;
 use super::{access::Standing, intake::Arrival, prompt::World};
 use crate::{
