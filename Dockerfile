@@ -9,7 +9,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends bash ca-certificates git tini tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home portunus \
-    && install -d -m 700 -o portunus -g portunus /data
+    && install -d -m 700 -o portunus -g portunus /data /data/skills /data/workspaces
 COPY --from=build /out/bin/portunus /usr/local/bin/portunus
 USER 10001
 ENV PORTUNUS_HOME=/data
