@@ -1,6 +1,6 @@
 //! Measures the release binary from outside, through the tests' loopback fakes.
 //!
-//! `cargo bench --features testing` runs everything; add `-- soak history` for some of it.
+//! `cargo bench` runs everything; add `-- soak history` for some of it.
 //! Linux only: it reads `/proc`.
 #![allow(clippy::unwrap_used, dead_code)]
 
