@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::Value;
 use teloxide::{
     Bot, RequestError,
-    requests::{JsonRequest, Payload},
+    requests::{JsonRequest, MultipartPayload, Payload},
+    types::InputFile,
 };
 
 use super::updates::Me;
@@ -19,6 +20,26 @@ pub(super) struct Sent {
 pub(super) trait Method: Payload<Output: DeserializeOwned> + Serialize + Sized + 'static {
     async fn send(self, bot: &Bot) -> Result<Self::Output, RequestError> {
         JsonRequest::new(bot.clone(), self).await
+    }
+}
+
+/// One of teloxide's own payloads, without its message type for an answer, which is a megabyte of code.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(super) struct Upload<P>(pub P);
+
+impl<P: Payload> Payload for Upload<P> {
+    type Output = Sent;
+    const NAME: &'static str = P::NAME;
+}
+
+impl<P: MultipartPayload> MultipartPayload for Upload<P> {
+    fn copy_files(&self, into: &mut dyn FnMut(InputFile)) {
+        self.0.copy_files(into);
+    }
+
+    fn move_files(&mut self, into: &mut dyn FnMut(InputFile)) {
+        self.0.move_files(into);
     }
 }
 

@@ -2,7 +2,12 @@
 
 use serde::Deserialize;
 use serde_json::json;
-use teloxide::{Bot, prelude::Requester, requests::HasPayload, types};
+use teloxide::{
+    Bot,
+    payloads::{SendDocument, SendPhoto},
+    requests::MultipartRequest,
+    types,
+};
 
 use super::{
     api::{self, Method},
@@ -79,18 +84,26 @@ pub(super) async fn send(bot: &Bot, to: Address, caption: &str, file: &File) -> 
     let thread = to.thread.and_then(|thread| thread.0.try_into().ok());
     let thread = thread.map(|id| types::ThreadId(types::MessageId(id)));
     let upload = || types::InputFile::memory(file.content.clone()).file_name(file.name.clone());
-    let id = |sent: types::Message| MessageId(sent.id.0.into());
+    let id = |sent: api::Sent| sent.message_id;
     // As a photo, a GIF would stop moving.
     if Image::format_of(&file.content).is_some_and(|format| format != "gif") {
-        let mut request = bot.send_photo(chat, upload());
-        (request.payload_mut().message_thread_id, request.payload_mut().caption) = (thread, caption.clone());
-        match request.await.map_err(|error| send_error(error, false)) {
+        let photo = SendPhoto {
+            message_thread_id: thread,
+            caption: caption.clone(),
+            ..SendPhoto::new(chat, upload())
+        };
+        match MultipartRequest::new(bot.clone(), api::Upload(photo))
+            .await
+            .map_err(|error| send_error(error, false))
+        {
             // A very long or wide picture is taken only as a document.
             Err(SendError::Refused(_)) => {}
             outcome => return outcome.map(id),
         }
     }
-    let mut request = bot.send_document(chat, upload());
-    (request.payload_mut().message_thread_id, request.payload_mut().caption) = (thread, caption);
-    request.await.map(id).map_err(|error| send_error(error, false))
+    let document = SendDocument { message_thread_id: thread, caption, ..SendDocument::new(chat, upload()) };
+    MultipartRequest::new(bot.clone(), api::Upload(document))
+        .await
+        .map(id)
+        .map_err(|error| send_error(error, false))
 }

@@ -142,8 +142,7 @@ impl Provider for ChatCompletions {
 
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
         let chat = self.connection.client()?.chat();
-        self.connection
-            .read(chat.create_stream_byot(self.body(request)), ChatDecoder::new(self.dialect), on_text)
-            .await
+        let body = super::written(self.body(request))?;
+        self.connection.read(chat.create_stream_byot(body), ChatDecoder::new(self.dialect), on_text).await
     }
 }

@@ -116,3 +116,7 @@ fn classified(error: OpenAIError) -> ProviderError {
         other => errors::of_broken_stream(other),
     }
 }
+/// The body is held until the server answers, and as a tree it takes several times the memory.
+fn written(body: Value) -> Result<Box<serde_json::value::RawValue>, ProviderError> {
+    serde_json::value::to_raw_value(&body).map_err(errors::of_broken_stream)
+}

@@ -27,8 +27,9 @@ impl Provider for Responses {
     }
 
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
+        let body = super::written(body(request))?;
         let responses = self.0.client()?.responses();
-        self.0.read(responses.create_stream_byot(body(request)), ResponseDecoder::default(), on_text).await
+        self.0.read(responses.create_stream_byot(body), ResponseDecoder::default(), on_text).await
     }
 }
 
