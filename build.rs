@@ -1,29 +1,31 @@
-//! Packs the program's relocations where the linker and the C library both can, which saves a megabyte of
-//! file and of memory.
+//! Link options that make the release program smaller in memory. Each is used only where a trial link with it runs.
 
 use std::{env, path::Path, process::Command};
 
-const PACK: &str = "-Wl,-z,pack-relative-relocs";
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+fn works(option: &str) -> bool {
+    let trial = Path::new(&variable("OUT_DIR")).join("trial");
+    let (source, mut rustc) = (trial.with_extension("rs"), Command::new(variable("RUSTC")));
+    rustc.arg(&source).arg("-o").arg(&trial).arg(format!("-Clink-arg={option}"));
+    // They may choose another linker.
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    std::fs::write(&source, "fn main() { println!() }").is_ok()
+        && succeeds(&mut rustc)
+        && succeeds(&mut Command::new(&trial))
+}
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    let variable = |name| env::var(name).unwrap_or_default();
-    if variable("TARGET") != variable("HOST") || !variable("TARGET").ends_with("linux-gnu") {
-        return;
-    }
-    let probe = Path::new(&variable("OUT_DIR")).join("probe");
-    let source = probe.with_extension("rs");
-    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
-    if std::fs::write(&source, "fn main() { println!() }").is_ok()
-        && succeeds(
-            Command::new(variable("RUSTC"))
-                .arg(&source)
-                .arg("-o")
-                .arg(&probe)
-                .arg(format!("-Clink-arg={PACK}")),
-        )
-        && succeeds(&mut Command::new(&probe))
-    {
-        println!("cargo::rustc-link-arg-bins={PACK}");
+    println!("cargo::rerun-if-changed=hot-code.ld");
+    let target = variable("TARGET");
+    if variable("PROFILE") == "release" && target == variable("HOST") && target.ends_with("linux-gnu") {
+        let layout = format!("-Wl,-T,{}/hot-code.ld", variable("CARGO_MANIFEST_DIR"));
+        for option in ["-Wl,-z,pack-relative-relocs", &layout].into_iter().filter(|option| works(option)) {
+            println!("cargo::rustc-link-arg-bins={option}");
+        }
     }
 }

@@ -194,7 +194,8 @@ impl Rig {
     }
 
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let stand_in = std::env::var("TEST_PROGRAM").ok().filter(|_| program == PROGRAM);
+        let mut command = Command::new(stand_in.as_deref().unwrap_or(program));
         command
             .env_clear()
             .env("PATH", std::env::var("PATH").unwrap())
