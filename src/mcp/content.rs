@@ -27,14 +27,15 @@ fn repeats(result: &Value, whole: &str) -> bool {
     let says = |text: &str, value: &Value| {
         value == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
     };
-    // The Python SDK wraps what is not an object in `result`, and writes a list as one block for each item.
-    let wrapped = structured.as_object().filter(|object| object.len() == 1).and_then(|it| it.get("result"));
+    // Servers wrap what is not an object under some key. The Python SDK writes a list as one block for each item.
+    let wrapped = structured.as_object().filter(|object| object.len() == 1).and_then(|it| it.values().next());
     let itemised = wrapped.and_then(Value::as_array).is_some_and(|items| {
         !items.is_empty()
             && items.len() == texts.len()
             && texts.iter().zip(items).all(|(text, item)| says(text, item))
     });
     itemised
+        || wrapped == Some(&result["content"])
         || [structured.to_string(), format!("{structured:#}")].iter().any(|json| whole.contains(json))
         || texts.iter().any(|text| says(text, structured) || wrapped.is_some_and(|value| says(text, value)))
 }
@@ -84,6 +85,7 @@ mod tests {
         };
         assert_eq!(shown("Found one.", json!({"id": 7})), "{\"id\":7}\nFound one.");
         assert_eq!(shown("{ \"id\": 7 }", json!({"id": 7})), "{ \"id\": 7 }");
+        assert_eq!(shown("plain", json!({"content": "plain"})), "plain");
         assert_eq!(shown("plain", json!({"result": "plain"})), "plain");
     }
 }
