@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Engine, Link,
+    Engine, Link, courier,
     lanes::{self, Lane},
 };
 use crate::store::{Lease, Term, Terms};
@@ -38,8 +38,13 @@ pub(super) async fn serve_under_lease(engine: &Arc<Engine>, lane: &Arc<Lane>, mu
         if !engine.store.note_insisting(move |tx| tx.claim(&claim)).await.unwrap_or(false) {
             return false;
         }
-        lane.set_due(true);
         let fenced = lease.over(async {
+            if slot.is_none() {
+                // Letters need no slot, but a turn must not wait here while another replica has room.
+                _ = courier::deliver_all(engine, id).await;
+                return engine.store.note_insisting(move |tx| tx.hand_back(id)).await.is_err();
+            }
+            lane.set_due(true);
             lanes::serve(engine, lane, slot).await;
             // A replica that is leaving frees all its conversations at once.
             !draining() && engine.store.note_insisting(move |tx| tx.release(id)).await.unwrap_or(false)

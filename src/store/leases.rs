@@ -170,6 +170,13 @@ impl Tx<'_> {
         self.run("DELETE FROM replicas WHERE id = ?1", [term.replica]).map(drop)
     }
 
+    /// Offers the conversation that fences this transaction to every replica again.
+    pub fn hand_back(&self, conversation: ConversationId) -> Result<()> {
+        self.run("UPDATE duties SET replica = NULL WHERE conversation = ?1", [conversation])?;
+        self.run("SELECT pg_notify(?1, ?2)", (TOPIC, serde_json::to_string(&Notice::Work(conversation))?))
+            .map(drop)
+    }
+
     /// Gives up the lease that fences this transaction. Gives whether more has come meanwhile.
     pub fn release(&self, conversation: ConversationId) -> Result<bool> {
         let sql = "DELETE FROM duties WHERE conversation = ?1 AND NOT fresh
