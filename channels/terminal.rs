@@ -159,7 +159,12 @@ async fn choose(buttons: Vec<Button>) -> Option<Button> {
 #[async_trait]
 impl Channel for Terminal {
     fn profile(&self) -> Profile {
-        Profile { styled: false, direct_pace: Duration::from_millis(30), ..Profile::default() }
+        Profile {
+            styled: false,
+            transient: true,
+            direct_pace: Duration::from_millis(30),
+            ..Profile::default()
+        }
     }
 
     async fn listen(&self, inbox: Arc<dyn Inbox>) -> Result<(), ListenError> {

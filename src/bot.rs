@@ -11,7 +11,7 @@ use crate::{
     host::{Activity, Call, Ruling},
     provider::{BadModelRef, Provider},
     settings::Settings,
-    store::{Fuse, Location, Signal, Store},
+    store::{Fuse, Location, OpenStore, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
 };
@@ -138,7 +138,7 @@ impl Builder {
         let (reconfigure, settings) = watch::channel(Arc::new(self.settings));
         let (channels, secrets, workspaces) = (self.channels, self.secrets, within_data("workspaces"));
         let engine = Engine::new(Parts {
-            store,
+            store: store.clone(),
             signals,
             settings,
             channels,
@@ -153,6 +153,7 @@ impl Builder {
             reconfigure,
             #[cfg(feature = "mcp")]
             servers,
+            store,
         })
     }
 }
@@ -165,6 +166,7 @@ pub struct Bot {
     signals_due: mpsc::UnboundedReceiver<Signal>,
     #[cfg(feature = "mcp")]
     servers: crate::mcp::Servers,
+    store: OpenStore,
 }
 
 impl Bot {
@@ -183,8 +185,10 @@ impl Bot {
         Ok(self.engine.open_pairing().await?)
     }
 
-    /// Serves until `shutdown` completes or every channel has ended, then lets running turns finish.
+    /// Serves until `shutdown` completes or every channel has ended, then lets running turns finish and closes
+    /// the store.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let _closed_last = self.store;
         let serving = self.engine.run(self.signals_due, shutdown);
         #[cfg(feature = "mcp")]
         let serving = self.servers.during(serving);

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::sync::watch;
 
 use crate::{ChatId, MessageId, RoleId, ThreadId, Time, UserId, text::RichText};
@@ -111,6 +111,8 @@ pub struct Profile {
     pub joins_threads: bool,
     /// Whether this is the operator's console, whose owners see and decide the requests of every channel.
     pub oversees: bool,
+    /// Whether the channel is there only while a person has it open, so that a scheduled job may find it closed.
+    pub transient: bool,
     /// How many connections the platform's events are divided among. `listen` is called for each, on only one
     /// replica at a time. With 0, every replica listens.
     pub shares: u32,
@@ -129,6 +131,7 @@ impl Default for Profile {
             drops_repeats: false,
             joins_threads: false,
             oversees: false,
+            transient: false,
             shares: 0,
             stall_after: None,
         }
@@ -367,35 +370,20 @@ pub struct Button {
 
 /// A file from the bot. With [`Tone::Notice`] it is text that belongs to an approval card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "StoredFile", try_from = "StoredFile")]
 pub struct File {
     /// Its name, without a folder.
     pub name: String,
     /// What it holds.
+    #[serde(rename = "base64", serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub content: Vec<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredFile {
-    name: String,
-    base64: Option<String>,
-    /// Stores of the first format hold text here.
-    #[serde(default, skip_serializing)]
-    content: String,
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
 
-impl From<File> for StoredFile {
-    fn from(File { name, content }: File) -> Self {
-        Self { name, base64: Some(BASE64_STANDARD.encode(content)), content: String::new() }
-    }
-}
-
-impl TryFrom<StoredFile> for File {
-    type Error = base64::DecodeError;
-
-    fn try_from(StoredFile { name, base64, content }: StoredFile) -> Result<Self, Self::Error> {
-        Ok(Self { name, content: base64.map_or(Ok(content.into()), |text| BASE64_STANDARD.decode(text))? })
-    }
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 /// Why `listen` ended.

@@ -24,8 +24,7 @@ pub mod text;
 pub mod tool;
 pub mod tools;
 
-#[cfg(any(feature = "tls", feature = "cli"))]
-#[cfg_attr(not(feature = "http"), allow(unused))]
+#[cfg(any(feature = "tls", feature = "web", feature = "cli"))]
 mod address;
 mod bot;
 #[cfg(feature = "cli")]

@@ -135,7 +135,7 @@ impl Registry {
                 || !id.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'))
             {
                 registry.rejected.push((plugin, "its id is not made of a-z, 0-9, `-` and `_`"));
-            } else if id.starts_with("terminal")
+            } else if id == crate::wiring::TERMINAL
                 || registry.built_in.iter().chain(&registry.third_party).any(|other| other.id == *id)
             {
                 registry.rejected.push((plugin, "another plugin has the same id"));

@@ -37,6 +37,7 @@ impl Secrets {
 
     fn add_pair(&self, name: &str, value: &str) {
         let value = value.trim();
+        password_in(value).into_iter().for_each(|password| self.add(password));
         if let Some(url) = Url::parse(value).ok().filter(Url::has_host) {
             self.add_in_url(&url);
         } else if names_a_secret(name) {
@@ -153,6 +154,13 @@ pub(crate) fn nested_words(word: &str) -> Vec<Vec<String>> {
     std::iter::successors(Some(vec![vec![word.to_owned()]]), deeper).take(DEEPEST + 1).flatten().collect()
 }
 
+/// The password in an address, as it is written. PostgreSQL's may hold characters that end it in any other.
+pub(crate) fn password_in(address: &str) -> Option<&str> {
+    let (scheme, rest) = address.split_once("://")?;
+    let rest = if scheme.starts_with("postgres") { rest } else { rest.split(['/', '?', '#']).next()? };
+    Some(rest.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
 pub(crate) fn names_a_secret(name: &str) -> bool {
     const ANYWHERE: [&str; 7] =
         ["PASSPHRASE", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "COOKIE"];
@@ -189,6 +197,8 @@ mod tests {
         secrets.add_named("Authorization", "Bearer from-a-header");
         secrets.add_named("token_file", "/not/made/yet");
         assert!(!secrets.is_in("/not/made/yet"));
+        secrets.add_named("url", "postgres://me:abc/def+#ghi@db/name");
+        assert_eq!(secrets.redact("abc/def+#ghi"), "[redacted]");
         secrets.add_named("MAX_TOKENS", "100000000");
         assert_eq!(
             secrets.redact("none 12345678:abcdef /bot12345678%3Aabcdef/ from-a-header 100000000"),

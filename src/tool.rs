@@ -161,6 +161,10 @@ pub(crate) trait Host: Send + Sync {
 
     async fn ask(&self, question: RichText) -> Option<String>;
 
+    fn is_transient(&self) -> bool {
+        false
+    }
+
     async fn send_file(&self, _file: crate::channel::File, _caption: String) -> Result<(), ToolError> {
         Err(ToolError("There is no chat to send it to.".into()))
     }

@@ -31,12 +31,23 @@ impl Vars {
     }
 }
 
-/// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-default}`, once. `$${` stands for a literal `${`.
-pub(crate) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, Unset> {
-    let (mut expanded, mut rest) = (String::new(), text);
+/// `${NAME}`, `${env:NAME}` or `${NAME:-default}`.
+pub(crate) struct Reference<'a> {
+    pub name: &'a str,
+    pub default: Option<&'a str>,
+}
+
+enum Piece<'a> {
+    Text(&'a str),
+    Variable(Reference<'a>),
+}
+
+/// `$${` stands for a literal `${`.
+fn pieces(mut rest: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            expanded.extend([before, "${"]);
+            pieces.extend([Piece::Text(before), Piece::Text("${")]);
             rest = after;
             continue;
         }
@@ -44,11 +55,46 @@ pub(crate) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> R
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
         let name = name.strip_prefix("env:").unwrap_or(name).trim();
-        let value = value_of(name).or(default.map(Into::into)).ok_or_else(|| Unset(name.into()))?;
-        expanded.extend([before, &value]);
+        pieces.extend([Piece::Text(before), Piece::Variable(Reference { name, default })]);
         rest = after;
     }
-    Ok(expanded + rest)
+    pieces.push(Piece::Text(rest));
+    pieces
+}
+
+pub(crate) fn references(text: &str) -> impl Iterator<Item = Reference<'_>> {
+    pieces(text).into_iter().filter_map(|piece| match piece {
+        Piece::Text(_) => None,
+        Piece::Variable(reference) => Some(reference),
+    })
+}
+
+/// Replaces each reference, once.
+pub(crate) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, Unset> {
+    let filled = pieces(text).into_iter().map(|piece| match piece {
+        Piece::Text(text) => Ok(text.into()),
+        Piece::Variable(Reference { name, default }) => {
+            value_of(name).or(default.map(Into::into)).ok_or_else(|| Unset(name.into()))
+        }
+    });
+    filled.collect()
+}
+
+/// The names and values of a `.env` file, or for a bad line its number alone, since it is likely to hold a secret.
+#[cfg(feature = "cli")]
+pub(crate) fn assignments(text: &str) -> Vec<Result<(String, String), usize>> {
+    // dotenvy would cut a key or password short at a bare `$`, so a noncharacter takes its place meanwhile.
+    const STAND_IN: &str = "\u{fdd0}";
+    let text = text.replace('$', STAND_IN).replace("\u{fdd0}{", "${").replace("\\\u{fdd0}", "\\$");
+    let read = |pair: dotenvy::Result<(String, String)>| match pair {
+        Ok((name, value)) => Ok((name, value.replace(STAND_IN, "$"))),
+        Err(dotenvy::Error::LineParse(quoted, _)) => {
+            let first = quoted.lines().next().unwrap_or_default();
+            Err(text.lines().position(|line| line.contains(first)).unwrap_or(0) + 1)
+        }
+        Err(_) => Err(1),
+    };
+    dotenvy::from_read_iter(text.as_bytes()).map(read).collect()
 }
 
 #[cfg(test)]
@@ -63,5 +109,13 @@ mod tests {
             Ok("Bearer ${B} ${B} x  $A ${A} ${open".into())
         );
         assert_eq!(expand("${A}${input:key}"), Err(Unset("input:key".into())));
+    }
+
+    #[cfg(feature = "cli")]
+    #[test]
+    fn a_bare_dollar_in_an_env_file_is_text() {
+        let read = assignments("A=sk-a$b1\nB=\"x$y \\$z\"\nC='${A}$'\nD=${A}$\nE=two words");
+        let values = Vec::from_iter(read.iter().map(|it| it.as_ref().map(|(_, value)| value.as_str())));
+        assert_eq!(values, [Ok("sk-a$b1"), Ok("x$y $z"), Ok("${A}$"), Ok("sk-a$b1$"), Err(&5)]);
     }
 }

@@ -234,7 +234,7 @@ async fn the_shell_asks_and_is_bounded_in_time_and_output() {
     assert!(flood.len() < 34_000 && !flood.contains('\u{fffd}'));
     run(
         &format!(
-            "exec 3<>/dev/tcp/127.0.0.1/{}; echo begun; sleep 600 & timeout 600 sleep 600; true",
+            "exec 3<>/dev/tcp/127.0.0.1/{}; echo begun; sleep 600 & setsid -f sleep 600; timeout 600 sleep 600; true",
             rig.notes.port
         ),
         "begun\n\n[ended after 2 s]",

@@ -15,6 +15,8 @@ async fn a_mistake_is_refused_by_name() {
         ("[channels.slack]", "there is no channel `slack`. This build has: telegram, discord"),
         ("model = 'qwen3'", "provider/model"),
         ("model = 'olama/qwen3'", "Did you mean `ollama`?"),
+        ("agents.a = {}\nroutes = [{ agent = 'a', channel = 'telegarm' }]", "Did you mean `telegram`?"),
+        ("transcription = 'grok/whisper'", "Did you mean `groq`?"),
         ("timezone = 'Mars/Olympus'", "`timezone`"),
         ("[providers.a]\nbase_url = '${NOWHERE}'", "`base_url`: the variable NOWHERE is not set"),
         ("\n[providers.a]\napi_key = sk-unquoted-secret", "line 3"),
@@ -74,4 +76,27 @@ async fn without_a_model_it_starts_serves_commands_and_says_how_to_connect_one()
     rig.chat.ask(OWNER, "/skills", "haiku").await;
     rig.chat.ask(OWNER, "/tools", "bash").await;
     assert_eq!(rig.chat.ask(OWNER, "hello", "No model is connected").await.text.lines().count(), 3);
+}
+
+#[tokio::test]
+async fn a_reload_keeps_a_model_that_was_found_and_tells_of_a_servers_new_key() {
+    let mut rig = Rig::telegram().await;
+    rig.edit_config("model = 'my-openai/test'", "");
+    rig.model.desk.change(|desk| desk.installed = vec!["found".into()]);
+    rig.write(".env", "NOTES_KEY=old");
+    let mut entry = rig.notes.entry("");
+    entry["env"]["KEY"] = "${NOTES_KEY}".into();
+    rig.start_with_server(entry).await;
+    rig.model.desk.change(|desk| desk.installed.clear());
+    rig.write(".env", "NOTES_KEY=newer");
+    rig.chat.expect(OWNER, "need a restart: the MCP servers").await;
+    rig.chat.ask(OWNER, "/status", "ollama/found").await;
+}
+
+#[tokio::test]
+async fn a_start_that_fails_on_the_config_says_why_in_the_log() {
+    let rig = Rig::telegram().await;
+    rig.write("portunus.toml", "modle = 1");
+    assert_eq!(rig.run(&["start"]).await.stderr.matches("Did you mean").count(), 1);
+    assert!(rig.run(&["logs"]).await.stdout.contains("Did you mean `model`?"));
 }

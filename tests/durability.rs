@@ -275,3 +275,18 @@ async fn a_store_of_a_newer_format_is_refused_untouched() {
     assert!(!ran.success && ran.stderr.contains("format 999"), "{}", ran.stderr);
     assert_eq!(std::fs::read(&file).unwrap(), before);
 }
+
+#[tokio::test]
+async fn an_orderly_end_leaves_the_whole_store_in_one_file() {
+    let mut rig = Rig::telegram().await.on_sqlite();
+    let log = rig.home().join("portunus.db-wal");
+    rig.start_with_notes().await;
+    rig.ping(OWNER).await;
+    assert!(log.exists());
+    rig.stop().await;
+    assert!(!log.exists());
+    for command in [&["chat", "-m", "hello"][..], &["tools", "call", "jobs"], &["audit"], &["doctor"]] {
+        rig.run(command).await;
+        assert!(!log.exists(), "{command:?}");
+    }
+}

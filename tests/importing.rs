@@ -204,3 +204,27 @@ async fn their_tool_names_close_our_tools() {
         }
     }
 }
+
+#[tokio::test]
+async fn secrets_in_command_lines_move_and_the_exact_account_wins() {
+    let rig = empty_home().await;
+    let args = ["-c", "exec srv --token marker-one", "--db=postgres://u:marker-two@db", "${env:PLACE}"];
+    let binding =
+        |agent, account| json!({"agentId": agent, "match": {"channel": "telegram", "accountId": account}});
+    let config = json!({
+        "mcp": {"servers": {"a": {"command": "sh", "args": args}, "b": {"command": "srv --api-key marker-three"}}},
+        "channels": {"telegram": {"botToken": "${ELSEWHERE:-none}"}},
+        "agents": {"list": [{"id": "main"}, {"id": "kids"}]},
+        "bindings": [binding("main", "*"), binding("kids", "default")],
+    });
+    rig.write("../.openclaw/openclaw.json", config.to_string());
+    rig.write("../.openclaw/.env", "PLACE=here");
+    rig.write("../.openclaw/workspace/AGENTS.md", "x".repeat(70_000));
+    mentions(&import(&rig, "openclaw").await, &["larger than 64 KiB"]);
+    mentions(&read(&rig, ".env"), &["marker-one", "marker-two", "marker-three", "PLACE"]);
+    mentions(&read(&rig, "portunus.toml"), &["${ELSEWHERE:-none}", r#"command = "srv""#]);
+    assert_eq!(
+        serde_json::from_str::<Value>(&rig.run(&["config", "get", "routes"]).await.stdout).unwrap()[0]["agent"],
+        "kids"
+    );
+}

@@ -151,12 +151,13 @@ async fn tools_are_listed_with_their_rule_and_called_through_the_gate() {
 #[tokio::test]
 async fn config_get_shows_values_and_masks_secrets() {
     let rig = Rig::telegram().await;
-    rig.configure(&format!("providers.literal.api_key = 'short'\nmcp.servers.a = {{ url = 'https://a.example/?key={API_KEY}', headers.X = 'hidden' }}"), "");
+    rig.configure(&format!("providers.literal = {{ api_key = 'short', base_url = 'https://me:brief@a.example' }}\nmcp.servers.a = {{ url = 'https://a.example/?key={API_KEY}', headers.X = 'hidden' }}"), "");
     for (key, value) in [
         ("model", "my-openai/test"),
         ("limits.tool_rounds", "25"),
         ("channels.telegram.token", "${BOT_CREDENTIAL}"),
         ("providers.literal.api_key", "[redacted]"),
+        ("providers.literal.base_url", "https://me:[redacted]@a.example"),
     ] {
         assert_eq!(rig.run(&["config", "get", key]).await.stdout.trim(), value);
     }

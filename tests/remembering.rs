@@ -38,6 +38,7 @@ async fn notes_and_messages_outlast_a_new_start_and_stay_in_their_chat(mut rig: 
 async fn a_person_erases_their_dm(mut rig: Rig) {
     rig.start().await;
     rig.chat.ask(MEMBER, r#"call remember {"text": "a private matter"}"#, "Kept").await;
+    rig.chat.ask(MEMBER, "my zugzwang", "re:").await;
     rig.chat.ask(MEMBER, r#"call schedule {"text": "private", "at": "1h"}"#, "got:").await;
     assert!(recall(&rig, MEMBER, "private").await.contains("matter"));
     let file = rig.write("workspaces/1/diary.txt", "private");
@@ -45,7 +46,8 @@ async fn a_person_erases_their_dm(mut rig: Rig) {
     assert!(file.exists());
     rig.chat.ask(MEMBER, "/memory erase yes", "Erased").await;
     for file in ["portunus.db", "portunus.db-wal"].map(|name| std::fs::read(rig.home().join(name))) {
-        assert!(!String::from_utf8_lossy(&file.unwrap_or_default()).contains("private matter"));
+        let content = String::from_utf8_lossy(&file.unwrap_or_default()).into_owned();
+        assert!(!content.contains("private matter") && !content.contains("gzwang"));
     }
     rig.chat.ask(MEMBER, "/jobs", "no jobs").await;
     assert!(!recall(&rig, MEMBER, "private").await.contains("matter") && !file.exists());

@@ -118,6 +118,28 @@ async fn a_replica_that_was_paused_past_its_lease_commits_nothing_and_starts_no_
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn an_outage_longer_than_a_lease_only_pauses_a_running_tool() {
+    let mut rig = Rig::telegram().await;
+    let [replica] = replicas(&mut rig, "tools.allow = ['bash']", "").await;
+    let command = format!(
+        "exec 3<>/dev/tcp/127.0.0.1/{}; until [ -e go ]; do sleep 0.05; done; echo finished",
+        rig.notes.port
+    );
+    replica.logged("notes: connected").await;
+    rig.chat.say(OWNER, &format!("call bash {}", json!({"command": command})));
+    rig.notes.until("the command's start", |activity| activity.started == 2).await;
+    postgres::control("stop -m fast").await;
+    // The heartbeat tries twice a second, so the lease has lapsed by then.
+    let tries = |log: &String| log.lines().filter(|it| it.contains("WARN") && it.contains("refused")).count();
+    replica.log.until("six seconds of outage", |log| (tries(log) >= 12).then_some(())).await;
+    replica.write("workspaces/1/go", "");
+    postgres::control("start").await;
+    rig.chat.expect(OWNER, "got: finished").await;
+    assert!(!rig.chat.transcript(OWNER).contains("outcome unknown"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn presses_stops_jobs_and_budgets_cross_replicas() {
     let mut rig = Rig::telegram().await;
     let [mut poller] = replicas(&mut rig, &format!("{ONE_TURN}\nbudget.per_person = 1"), "").await;
@@ -216,6 +238,7 @@ async fn a_webhook_takes_only_updates_with_its_secret_and_each_once() {
     let asked = rig.model.last().raw;
     assert!(!asked.contains("forged") && asked.matches("User11: true").count() == 1);
 }
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_stop_is_not_missed_and_a_draining_replica_hands_over_its_polling() {

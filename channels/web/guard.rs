@@ -1,6 +1,6 @@
 //! Who gets an answer, and what a browser may do with it.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
@@ -35,8 +35,7 @@ pub(super) struct Guard {
 impl Guard {
     /// On any port, since a tunnel may use another.
     fn is_own(&self, host: &str) -> bool {
-        host.eq_ignore_ascii_case("localhost")
-            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        crate::address::is_loopback(host)
             || self.proxy_hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
     }
 }

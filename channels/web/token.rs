@@ -6,6 +6,7 @@ use std::{
 };
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
+use subtle::ConstantTimeEq;
 
 use crate::{channels::SetupError, files};
 
@@ -35,13 +36,8 @@ impl Token {
             .map_err(|_| in_file("this is no usable token; delete the file to have one made".into()))
     }
 
-    /// Its time depends on the length of `offered` alone.
     pub fn matches(&self, offered: &[u8]) -> bool {
-        let pairs = offered.iter().zip(self.0.bytes().cycle());
-        let difference = pairs.fold(offered.len() ^ self.0.len(), |so_far, (offered, own)| {
-            std::hint::black_box(so_far | usize::from(offered ^ own))
-        });
-        difference == 0
+        offered.ct_eq(self.0.as_bytes()).into()
     }
 }
 

@@ -267,7 +267,7 @@ impl Site {
         if server["type"].as_str().context("it lacks `type`")? != "stdio" {
             let url = url::Url::parse(server["url"].as_str().context("it lacks `url`")?)?;
             ensure!(
-                url.scheme() == "https" || crate::address::is_loopback(&url),
+                url.scheme() == "https" || url.host_str().is_some_and(crate::address::is_loopback),
                 "its address must be https"
             );
             return Ok(());

@@ -44,7 +44,7 @@ impl Status {
 pub(super) async fn run(loaded: Result<Loaded>, secrets: &Secrets, format: Format) -> Result<ExitCode> {
     let examined = async { examine(&loaded?).await }.await;
     let mut findings = examined.unwrap_or_else(|error| {
-        let remedy = "Correct that, or start afresh with `portunus init`.";
+        let remedy = "Correct that, and run this again.";
         vec![Status::Fail.of("config", format!("{}. {remedy}", format!("{error:#}").trim_end_matches('.')))]
     });
     findings.iter_mut().for_each(|it| it.detail = one_line(&secrets.redact(&it.detail), 1000));
@@ -229,6 +229,13 @@ async fn store(loaded: &Loaded, channels: &BTreeMap<String, ChannelConfig>) -> V
     let unowned = channels.iter().filter(|(_, config)| config.owners.is_empty());
     let unowned: Vec<String> = unowned.map(|(name, _)| name.clone()).collect();
     let database = loaded.home.database();
+    let (place, exists, remedy) = match loaded.config.store.url {
+        Some(_) => ("PostgreSQL".into(), true, "Check that the server runs, and store.url."),
+        None => {
+            let remedy = "Check the disk's space and the file's owner, or put a backup in its place.";
+            (database.display().to_string(), database.exists(), remedy)
+        }
+    };
     let reading = async {
         // A write transaction, so that a store which can only be read fails too.
         let owners = super::records::open(loaded)?.write(move |tx| {
@@ -239,14 +246,11 @@ async fn store(loaded: &Loaded, channels: &BTreeMap<String, ChannelConfig>) -> V
     };
     let owners = match reading.await {
         Ok(owners) => owners,
-        Err(error) => {
-            let remedy = "Check the disk's space and the file's owner, or put a backup in its place.";
-            return vec![Status::Fail.of("store", format!("{}: {error:#}. {remedy}", database.display()))];
-        }
+        Err(error) => return vec![Status::Fail.of("store", format!("{place}: {error:#}. {remedy}"))],
     };
-    let state = if database.exists() { "opens" } else { "will be made at the first start" };
+    let state = if exists { "opens" } else { "will be made at the first start" };
     let unpaired = owners.iter().filter(|(paired, _)| paired.is_empty()).map(|(_, name)| {
         Status::Warn.of(name, "it has no owner. Send the bot the /pair code that `portunus start` prints.")
     });
-    [Status::Ok.of("store", format!("{} {state}", database.display()))].into_iter().chain(unpaired).collect()
+    [Status::Ok.of("store", format!("{place} {state}"))].into_iter().chain(unpaired).collect()
 }

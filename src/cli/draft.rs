@@ -83,7 +83,7 @@ impl Draft {
         }
         let old = if file.exists() { read_text(&file)? } else { String::new() };
         let replacement = |line: &str| {
-            let (name, _) = dotenvy::from_read_iter(line.as_bytes()).next()?.ok()?;
+            let (name, _) = crate::vars::assignments(line).pop()?.ok()?;
             Some(assignment(&name, self.variables.get(&name)?))
         };
         let mut lines: Vec<String> =

@@ -242,7 +242,12 @@ impl Setup {
         let catalog = checks::catalog(&self.loaded, name).await.with_context(unchecked)?;
         // The address may have come from a variable of this shell, which a service would not have.
         let address = self.loaded.provider_table(name)?.1.values.remove("base_url").unwrap_or_default();
-        table.insert("base_url".into(), literal(address.as_str().unwrap_or_default()).into());
+        let address = address.as_str().unwrap_or_default();
+        let written = match crate::secrets::password_in(address) {
+            Some(_) => self.draft.keep(&format!("{name}_ADDRESS"), address),
+            None => literal(address),
+        };
+        table.insert("base_url".into(), written.into());
         if !key.is_empty() {
             table["api_key"] = self.draft.keep(&variable, &key).into();
         }

@@ -25,12 +25,9 @@ pub(super) fn skills(loaded: &Loaded, format: Format) -> Result<()> {
     })
 }
 
-/// The value in force, defaults included. References to variables are shown, and secrets are not.
+/// The value as it is written, or the default of a limit. References to variables are shown, and secrets are not.
 pub(super) fn config_value(loaded: &Loaded, key: &str) -> Result<()> {
-    #[cfg(feature = "mcp")]
-    for entry in crate::wiring::mcp_entries(loaded).0 {
-        masking::learn(loaded, "", &entry.written());
-    }
+    crate::wiring::servers_as_written(loaded).iter().for_each(|entry| masking::learn(loaded, "", entry));
     let mut value = json!(loaded.config);
     masking::hide(loaded, &mut value);
     for part in toml_edit::Key::parse(key).ok().context("write a key such as channels.telegram.owners")? {

@@ -10,8 +10,8 @@ use tracing_subscriber::{
     Layer, filter::Targets, fmt::MakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
-use super::log_files::Rotating;
-use crate::{Secrets, config::Loaded};
+use super::{log_files::Rotating, operator::Place};
+use crate::{Secrets, vars::Vars};
 
 /// Below a warning these log whole requests as bytes, in which a token would not be recognised.
 const NEVER_VERBOSE: [&str; 4] =
@@ -29,10 +29,9 @@ pub(super) enum Style {
 }
 
 /// `RUST_LOG` sets the level. A bare level applies to Portunus alone; a library is verbose only if named.
-pub(super) fn init(loaded: &Loaded, serves: bool, style: Option<Style>) -> Option<WorkerGuard> {
-    let wanted = loaded.vars.get("RUST_LOG").unwrap_or_default().parse::<Targets>();
-    let asked =
-        wanted.as_ref().ok().filter(|_| loaded.vars.get("RUST_LOG").is_some()).cloned().unwrap_or_default();
+pub(super) fn init(place: &Place, vars: &Vars, serves: bool, style: Option<Style>) -> Option<WorkerGuard> {
+    let wanted = vars.get("RUST_LOG").unwrap_or_default().parse::<Targets>();
+    let asked = wanted.as_ref().ok().filter(|_| vars.get("RUST_LOG").is_some()).cloned().unwrap_or_default();
     let level = asked.default_level().unwrap_or(if serves { LevelFilter::INFO } else { LevelFilter::WARN });
     let named =
         asked.into_iter().filter(|(target, _)| !NEVER_VERBOSE.iter().any(|quiet| target.starts_with(quiet)));
@@ -42,11 +41,11 @@ pub(super) fn init(loaded: &Loaded, serves: bool, style: Option<Style>) -> Optio
     } else {
         LevelFilter::OFF
     });
-    let named_style = loaded.vars.get("PORTUNUS_LOG_FORMAT").map(|name| Style::from_str(&name, true));
+    let named_style = vars.get("PORTUNUS_LOG_FORMAT").map(|name| Style::from_str(&name, true));
     let style = style.or(named_style.clone().and_then(Result::ok)).unwrap_or(Style::Text);
     let in_background = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG).thread_name("log");
-    let (files, guard) = serves.then(|| in_background.finish(Rotating::new(&loaded.home))).unzip();
-    let sink = Redacting { secrets: loaded.secrets.clone(), style, files, to_stderr: true };
+    let (files, guard) = serves.then(|| in_background.finish(Rotating::new(&place.home))).unzip();
+    let sink = Redacting { secrets: place.secrets.clone(), style, files, to_stderr: true };
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(sink);
     let lines = match style {
         Style::Json => lines.json().flatten_event(true).boxed(),

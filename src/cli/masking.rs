@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::{
     Secrets,
     config::Loaded,
-    secrets::names_a_secret,
-    vars::{self, Unset},
+    secrets::{names_a_secret, password_in},
+    vars,
 };
 
 /// Makes the secrets in `settings` known, even where the settings cannot be used.
@@ -28,15 +28,9 @@ pub(super) fn learn(loaded: &Loaded, name: &str, settings: &Value) {
 
 /// An unset variable counts as empty.
 fn filled(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut unset = Vec::<String>::new();
-    loop {
-        match vars::expand(text, |name| {
-            value_of(name).or(unset.iter().any(|it| it == name).then(String::new))
-        }) {
-            Ok(text) => return text,
-            Err(Unset(name)) => unset.push(name),
-        }
-    }
+    let is_needed = |name: &str| vars::references(text).any(|it| it.name == name && it.default.is_none());
+    vars::expand(text, |name| value_of(name).or_else(|| is_needed(name).then(String::new)))
+        .unwrap_or_default()
 }
 
 /// References to variables stay in view.
@@ -53,7 +47,13 @@ fn mask(secrets: &Secrets, value: &mut Value, secret: bool) {
     match value {
         Value::String(text) if secret && !is_reference(text) => *text = "[redacted]".into(),
         // Before JSON's escapes change how a secret is spelt.
-        Value::String(text) => secrets.redact_in(text),
+        Value::String(text) => {
+            secrets.redact_in(text);
+            // A password that is too short to be looked for everywhere is still known by its place.
+            if let Some(password) = password_in(text).filter(|password| !is_reference(password)) {
+                *text = text.replacen(&format!(":{password}@"), ":[redacted]@", 1);
+            }
+        }
         Value::Number(_) if secret => *value = "[redacted]".into(),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(secrets, item, secret)),
         Value::Object(table) => table.iter_mut().for_each(|(key, item)| {

@@ -223,12 +223,19 @@ pub fn objection(words: &[String]) -> Option<String> {
 
 impl Command {
     async fn run_logged(self, place: &operator::Place) -> Result<ExitCode> {
-        let (mut loaded, mut serves, mut style) = (place.load()?, false, None);
+        let loaded = place.load();
+        // Under a service manager, the log may be the only place where the reason is kept.
+        if let (Self::Start { log_format }, Err(error)) = (&self, &loaded) {
+            let vars = place.home.vars(&place.secrets).unwrap_or_default();
+            let _flushed = logging::init(place, &vars, true, *log_format);
+            logging::last_words(error);
+        }
+        let (mut loaded, mut serves, mut style) = (loaded?, false, None);
         if let Self::Start { log_format } = self {
             loaded = Box::pin(place.offer_init(loaded)).await?;
             (serves, style) = (!crate::wiring::channel_configs(&loaded).is_empty(), log_format);
         }
-        let _flushed_at_the_end = logging::init(&loaded, serves, style);
+        let _flushed_at_the_end = logging::init(place, &loaded.vars, serves, style);
         self.run(loaded, serves).await.inspect_err(logging::last_words)
     }
 
@@ -291,15 +298,4 @@ fn table(rows: impl Iterator<Item = Vec<String>>, empty: &str) -> String {
 /// A line of standard input, or None at its end.
 async fn read_line() -> Option<String> {
     tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok()?
-}
-
-/// Ends the command unless the person says yes.
-async fn confirm(question: &str, already: bool) -> Result<()> {
-    if already {
-        return Ok(());
-    }
-    eprint!("{question} [y/N] ");
-    let answer = read_line().await.unwrap_or_default().trim().to_lowercase();
-    anyhow::ensure!(answer == "y" || answer == "yes", "nothing was changed; --yes says yes in a script");
-    Ok(())
 }

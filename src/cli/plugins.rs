@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::{Format, confirm, masking, table};
+use super::{Format, masking, questions::confirm, table};
 use crate::{
     bundles::{self, Bundle, Origin, enabled},
     config::Loaded,
@@ -149,7 +149,7 @@ async fn install(loaded: &Loaded, origin: Origin, yes: bool) -> Result<()> {
     println!("{}", title(&prepared.bundle));
     prepared.contents().iter().for_each(|line| println!("  {}", printable(line)));
     show_collisions(loaded, &prepared.bundle);
-    confirm("Install it? Its servers will run as you.", yes).await?;
+    confirm("Install it? Its servers will run as you.", yes)?;
     let bundle = prepared.install(false)?;
     switch(loaded, &bundle.name, true)?;
     println!("Installed and enabled {}. {RESTART}", bundle.name);
@@ -183,7 +183,7 @@ async fn update(loaded: &Loaded, name: &str, overwrite: bool, yes: bool) -> Resu
     files.ensure_no_edits(overwrite)?;
     files.edited.iter().for_each(|name| println!("loses your edit of {}", printable(name)));
     show_collisions(loaded, &prepared.bundle);
-    confirm("Update it?", yes).await?;
+    confirm("Update it?", yes)?;
     prepared
         .install(overwrite)
         .map(|bundle| println!("Updated {}. A running bot needs a restart.", bundle.name))

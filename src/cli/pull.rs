@@ -1,6 +1,6 @@
 //! Offers to download an Ollama model that is configured and not installed.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,12 +14,8 @@ pub(super) async fn offer(loaded: &Loaded, model: Option<&ModelRef>) -> Result<(
     if !ollama.lacks(&model.name).await {
         return Ok(());
     }
-    eprint!("Ollama does not have {} yet. Pull it now? [Y/n] ", model.name);
-    std::io::stderr().flush()?;
-    let mut answer = String::new();
-    if std::io::stdin().read_line(&mut answer)? == 0
-        || !["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str())
-    {
+    let question = format!("Ollama does not have {} yet. Pull it now?", model.name);
+    if !super::questions::agrees(&question, true).unwrap_or(false) {
         return Ok(());
     }
     let bar = ProgressBar::new(0)

@@ -27,6 +27,12 @@ pub(super) fn agrees(question: &str, default: bool) -> Result<bool> {
     Ok(if answer.is_empty() { default } else { answer == "y" || answer == "yes" })
 }
 
+/// Ends the command unless the person says yes, or has `already`.
+pub(super) fn confirm(question: &str, already: bool) -> Result<()> {
+    ensure!(already || agrees(question, false)?, "nothing was changed; --yes says yes in a script");
+    Ok(())
+}
+
 fn line() -> Result<String> {
     let mut answer = String::new();
     ensure!(stdin().read_line(&mut answer)? > 0, NO_ANSWER);

@@ -11,12 +11,12 @@ use crate::{
     config::Loaded,
     engine::usage_report,
     files::{create_private_dir, private_file},
-    store::{AuditRecord, Location, Store},
+    store::{AuditRecord, Location, OpenStore, Store},
     wiring::offline_settings,
 };
 
 /// A home that has never been used reads as empty, and is left without a database.
-pub(super) fn open(loaded: &Loaded) -> Result<Store> {
+pub(super) fn open(loaded: &Loaded) -> Result<OpenStore> {
     let location = match loaded.store() {
         Location::File(file) if !file.exists() => Location::Memory,
         location => location,

@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
-    Bot,
+    Access, Bot,
     config::Loaded,
     engine::Engine,
     settings::{Glob, Settings},
-    wiring,
+    vars, wiring,
 };
 
-/// Two `stat` calls this often cost less than a watcher, which every write to the database beside them would wake.
+/// A few `stat` calls this often cost less than a watcher, which every write to the database beside them would wake.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// An editor may empty the file before it writes it.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -28,14 +28,25 @@ pub(super) struct Reloader {
     engine: Arc<Engine>,
     settings: watch::Sender<Arc<Settings>>,
     at_start: Loaded,
+    fixed: BTreeMap<String, Value>,
     asks_at_start: Vec<Glob>,
+    /// That of the channels which the config does not describe, such as the terminal.
+    unconfigured_access: BTreeMap<String, Access>,
 }
 
 impl Reloader {
     pub fn new(bot: &Bot, at_start: Loaded) -> Self {
-        let asks_at_start =
-            bot.reconfigure.borrow().required_asks.iter().flat_map(|ask| ask.globs.clone()).collect();
-        Self { asks_at_start, engine: bot.engine.clone(), settings: bot.reconfigure.clone(), at_start }
+        let (first, configured) = (bot.reconfigure.borrow().clone(), wiring::channel_configs(&at_start));
+        let mut unconfigured_access = first.access.clone();
+        unconfigured_access.retain(|channel, _| !configured.contains_key(channel));
+        Self {
+            engine: bot.engine.clone(),
+            settings: bot.reconfigure.clone(),
+            asks_at_start: first.required_asks.iter().flat_map(|ask| ask.globs.clone()).collect(),
+            fixed: fixed_at_start(&at_start),
+            unconfigured_access,
+            at_start,
+        }
     }
 
     pub async fn run(self) -> Infallible {
@@ -86,14 +97,13 @@ impl Reloader {
             self.at_start.plugins.clone(),
         )?;
         let mut settings = wiring::settings(&loaded).await?;
-        self.settings.send_modify(|current| {
-            let terminals = current.access.iter().filter(|(channel, _)| channel.starts_with("terminal"));
-            settings.access.extend(terminals.map(|(channel, access)| (channel.clone(), access.clone())));
-            // A disabled bundle's servers run on until the restart, so what it had asked about still asks.
-            settings.tools.ask.extend(self.asks_at_start.clone());
-            *current = Arc::new(settings);
-        });
-        let (before, now) = (fixed_at_start(&self.at_start), fixed_at_start(&loaded));
+        // A local server that is restarting just now must not take away the model that was found on it.
+        settings.model = settings.model.or_else(|| self.settings.borrow().model.clone());
+        settings.access.extend(self.unconfigured_access.clone());
+        // A disabled bundle's servers run on until the restart, so what it had asked about still asks.
+        settings.tools.ask.extend(self.asks_at_start.clone());
+        self.settings.send_replace(Arc::new(settings));
+        let (before, now) = (&self.fixed, fixed_at_start(&loaded));
         let keys: BTreeSet<&String> = before.keys().chain(now.keys()).collect();
         Ok(keys.into_iter().filter(|&key| before.get(key) != now.get(key)).cloned().collect())
     }
@@ -107,9 +117,13 @@ fn fixed_at_start(loaded: &Loaded) -> BTreeMap<String, Value> {
             json!(channel.table(&name, &loaded.vars).ok().map(|table| table.values)),
         )
     });
+    let with_variables = |written: Value| {
+        let text = written.to_string();
+        json!([written, Vec::from_iter(vars::references(&text).map(|it| loaded.vars.get(it.name)))])
+    };
     let keys = [
-        ("mcp", json!(config.mcp)),
-        ("the servers and tools of plugins", json!(config.plugins)),
+        ("the MCP servers", with_variables(wiring::servers_as_written(loaded).into())),
+        ("the tools of plugins", with_variables(json!(config.plugins))),
         ("store.url", json!(config.store.url)),
         ("skills.sources", json!(config.skills.sources)),
         ("limits.concurrent_turns", json!(config.limits.concurrent_turns)),

@@ -12,7 +12,7 @@ use crate::{
     Access, Bot, Builder,
     config::Loaded,
     engine::NO_MODEL,
-    wiring::{self, Terminal},
+    wiring::{self, TERMINAL, Terminal},
 };
 
 const MOST_TERMINALS: usize = 64;
@@ -93,7 +93,7 @@ pub(super) async fn chat(loaded: Loaded, message: Option<String>) -> Result<Exit
 /// Terminals that are open at once each have a conversation of their own. A decision goes to its request's.
 async fn free_terminal(loaded: &Loaded, message: Option<&str>) -> Result<(String, std::fs::File)> {
     let mut names: Vec<String> = (1..=MOST_TERMINALS)
-        .map(|slot| if slot == 1 { "terminal".into() } else { format!("terminal-{slot}") })
+        .map(|slot| if slot == 1 { TERMINAL.into() } else { format!("{TERMINAL}#{slot}") })
         .collect();
     if let Some(("/approve" | "/deny", code)) = message.and_then(|message| message.split_once(' ')) {
         let code = crate::id::Code::typed(code);

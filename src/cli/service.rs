@@ -8,6 +8,7 @@ use clap::{Subcommand, ValueEnum};
 use crate::{
     config::{Loaded, PRESETS},
     files::{read_text, write_atomically},
+    vars,
     wiring::{self, checks::PLATFORMS},
 };
 
@@ -110,16 +111,17 @@ fn plain(path: &Path) -> Result<String> {
 }
 
 fn only_in_this_shell(loaded: &Loaded) -> BTreeSet<String> {
-    let written = [loaded.home.config_file(), loaded.home.path().join("mcp.json")];
-    let written: String = written.iter().filter_map(|file| read_text(file).ok()).collect();
-    let referred = written.split("${").skip(1).filter_map(|rest| rest.split(['}', ':']).next());
-    let usual = PLATFORMS.iter().map(|it| it.variable).chain(PRESETS.iter().map(|it| it.key_variable));
+    let mut written = read_text(&loaded.home.config_file()).unwrap_or_default();
+    written.extend(wiring::servers_as_written(loaded).iter().map(ToString::to_string));
+    let referred = vars::references(&written).map(|reference| reference.name);
+    let of_presets = PRESETS.iter().flat_map(|it| it.url_variable.into_iter().chain([it.key_variable]));
+    let usual = PLATFORMS.iter().map(|it| it.variable).chain(of_presets);
     let is_missing = |name: &&str| {
         !["HOME", "PATH", "USER"].contains(name)
             && !loaded.vars.from_file.contains_key(*name)
             && loaded.vars.get(name).is_some()
     };
-    referred.chain(usual).chain(["OLLAMA_HOST"]).filter(is_missing).map(Into::into).collect()
+    referred.chain(usual).filter(is_missing).map(Into::into).collect()
 }
 
 impl Service {

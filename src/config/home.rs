@@ -14,8 +14,8 @@ use crate::{
     vars::Vars,
 };
 
-/// The size and time of the config file, `.env` and the persona files.
-pub(crate) type Stamp = [Option<(u64, SystemTime)>; 4];
+/// The size and time of the config file, `.env`, the persona files and the servers' files.
+pub(crate) type Stamp = [Option<(u64, SystemTime)>; 6];
 
 const SOUL: &str = "SOUL.md";
 const AGENTS: &str = "AGENTS.md";
@@ -52,28 +52,22 @@ impl Home {
     }
 
     pub fn stamp(&self) -> Stamp {
-        [self.config_file(), self.env_file(), self.0.join(SOUL), self.0.join(AGENTS)]
-            .map(|file| file.metadata().ok().and_then(|it| Some((it.len(), it.modified().ok()?))))
+        ["portunus.toml", ".env", SOUL, AGENTS, "mcp.json", "mcp.d"].map(|file| {
+            self.0.join(file).metadata().ok().and_then(|it| Some((it.len(), it.modified().ok()?)))
+        })
     }
 
     /// Who the model is, and its standing instructions.
     pub fn persona(&self) -> Result<(Option<String>, Option<String>)> {
-        let read = |name| {
-            let file = self.0.join(name);
-            let text = file
-                .exists()
-                .then(|| read_text(&file))
-                .transpose()
-                .with_context(|| file.display().to_string())?;
-            let text = text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
-            anyhow::ensure!(
-                text.as_ref().is_none_or(|text| text.len() <= LONGEST_PERSONA),
-                "{} is larger than 64 KiB",
-                file.display()
-            );
-            Ok(text)
-        };
-        Ok((read(SOUL)?, read(AGENTS)?))
+        Ok((Self::persona_in(&self.0.join(SOUL))?, Self::persona_in(&self.0.join(AGENTS))?))
+    }
+
+    /// None if the file is missing or blank.
+    pub fn persona_in(file: &Path) -> Result<Option<String>> {
+        let text = file.exists().then(|| read_text(file)).transpose();
+        let text = text.with_context(|| file.display().to_string())?.unwrap_or_default();
+        anyhow::ensure!(text.trim().len() <= LONGEST_PERSONA, "{} is larger than 64 KiB", file.display());
+        Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
     }
 
     pub fn database(&self) -> PathBuf {
@@ -131,15 +125,8 @@ impl Home {
         } else {
             String::new()
         };
-        for pair in dotenvy::from_read_iter(text.as_bytes()) {
-            // dotenvy's error quotes the line, which is likely to hold a secret.
-            let (name, value) = pair.map_err(|error| {
-                let quoted = if let dotenvy::Error::LineParse(quoted, _) = &error {
-                    quoted.lines().next().unwrap_or_default()
-                } else {
-                    ""
-                };
-                let line = text.lines().position(|line| line.contains(quoted)).unwrap_or(0) + 1;
+        for assignment in crate::vars::assignments(&text) {
+            let (name, value) = assignment.map_err(|line| {
                 anyhow!(
                     "{}, line {line}: write NAME=value, with quotes around a value that has spaces",
                     file.display()

@@ -20,9 +20,11 @@ use crate::{
     store::Location,
     text::suggestion,
     vars::Vars,
+    wiring::TERMINAL,
 };
 
-/// These are expanded where they are used, so that an unset variable stops only what needs it.
+/// These are expanded where they are used, so that an unset variable stops only what needs it. Instructions are
+/// prose, and stay as they are written.
 const EXPANDED_LATER: [&str; 5] = ["token", "api_key", "mcp", "plugins", "instructions"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -218,14 +220,9 @@ impl Config {
                 url.trim().starts_with("postgres"),
                 "`store.url` starts with postgres://; leave it out for SQLite"
             );
-            url::Url::parse(url)
-                .ok()
-                .as_ref()
-                .and_then(url::Url::password)
-                .into_iter()
-                .for_each(|password| secrets.add(password));
         }
         config.check_names()?;
+        config.check_routes(plugins)?;
         config.check_tables(plugins)?;
         Ok(config)
     }
@@ -239,7 +236,8 @@ impl Config {
         let providers =
             || self.providers.keys().map(String::as_str).chain(PRESETS.iter().map(|preset| preset.name));
         let of_agents = self.agents.values().filter_map(|agent| agent.model.as_ref());
-        for model in self.model.iter().chain(&self.fallback).chain(self.models.keys()).chain(of_agents) {
+        let in_use = self.model.iter().chain(&self.fallback).chain(&self.transcription);
+        for model in in_use.chain(self.models.keys()).chain(of_agents) {
             if !providers().any(|name| name == model.provider) {
                 bail!(
                     "the model `{model}` needs a [providers.{}] table.{}",
@@ -248,18 +246,30 @@ impl Config {
                 );
             }
         }
-        if let Some(Route { agent, .. }) =
-            self.routes.iter().find(|route| !self.agents.contains_key(&route.agent))
-        {
-            bail!(
-                "a route names the agent `{agent}`, which has no table.{}",
-                suggestion(agent, self.agents.keys().map(String::as_str))
-            );
-        }
         match self.plugins.tables.iter().find(|(_, table)| !table.is_object()) {
             Some((key, _)) => Err(unknown_key(&format!("plugins.{key}"), key, ["enabled"].into_iter())),
             None => Ok(()),
         }
+    }
+
+    /// A route that can never apply would silently drop its agent's limits.
+    fn check_routes(&self, plugins: &Registry) -> Result<()> {
+        let in_code = plugins.built_in.iter().chain(&plugins.third_party).filter(|it| it.kind() == "channel");
+        let channels = in_code.map(|plugin| &plugin.id).chain(self.channels.keys()).map(String::as_str);
+        for Route { agent, channel, .. } in &self.routes {
+            if !self.agents.contains_key(agent) {
+                let hint = suggestion(agent, self.agents.keys().map(String::as_str));
+                bail!("a route names the agent `{agent}`, which has no table.{hint}");
+            }
+            if let Some(channel) = channel
+                && channel != TERMINAL
+                && !channels.clone().any(|known| known == channel)
+            {
+                let hint = suggestion(channel, channels.chain([TERMINAL]));
+                bail!("a route names the channel `{channel}`, which does not exist.{hint}");
+            }
+        }
+        Ok(())
     }
 
     /// A mistake in a built-in adapter's table is a mistake in the config. Another plugin's stops only that plugin.

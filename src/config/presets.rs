@@ -14,7 +14,7 @@ pub(crate) struct Preset {
     pub base_url: &'static str,
     pub key_variable: &'static str,
     /// The variable by which the vendor's own tools are pointed elsewhere, with the same key.
-    url_variable: Option<&'static str>,
+    pub url_variable: Option<&'static str>,
     /// The model to use when its key is all that is set.
     pub first_choice: Option<&'static str>,
 }

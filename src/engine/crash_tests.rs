@@ -1,6 +1,9 @@
 //! Kills a bot after each commit of a turn in order, and checks that the next run keeps every promise.
 
-use std::{path::Path, sync::Arc};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -12,6 +15,7 @@ use crate::{
     channel::{Person, Profile},
     history::Message,
     provider::{Reply, Request},
+    store::Location,
     testing::{MemoryChannel, ScriptedProvider},
     tool::{Arguments, Risk, Tool, ToolContext, ToolError, ToolOutput, ToolSpec},
 };
@@ -25,6 +29,7 @@ struct Outside {
     runs: Arc<Mutex<Vec<String>>>,
     last_prompt: Arc<Mutex<Vec<Message>>>,
     seed: u64,
+    store: Location,
 }
 
 struct Counted(ToolSpec, Outside);
@@ -51,7 +56,7 @@ fn owner() -> Person {
 }
 
 impl Outside {
-    fn bot(&self, data: &Path) -> Builder {
+    fn bot(&self) -> Builder {
         let prompts = self.last_prompt.clone();
         let model = ScriptedProvider(move |request: &Request<'_>| {
             *prompts.lock() = request.messages.to_vec();
@@ -62,7 +67,8 @@ impl Outside {
             }
         });
         let tool = |name, risk| Counted(ToolSpec::new(name, "", json!({}), risk), self.clone());
-        let bot = Bot::builder().data(data).channel("chat", self.chat.clone(), Access::owners([owner().id]));
+        let mut bot = Bot::builder().channel("chat", self.chat.clone(), Access::owners([owner().id]));
+        bot.store = Some(self.store.clone());
         let bot = bot.provider("scripted", model).model("scripted/model");
         bot.tool(tool("read_a", Risk::Reads))
             .tool(tool("read_b", Risk::Reads))
@@ -122,16 +128,15 @@ impl Outside {
     }
 }
 
-/// Gives false if the conversation was over before that commit.
-async fn survives(commit: usize, seed: u64) -> bool {
-    let (data, drops_repeats) = (tempfile::tempdir().unwrap(), seed.is_multiple_of(2));
+/// Gives false if the conversation was over before that commit. `between` runs after the crash.
+async fn survives(commit: usize, seed: u64, store: Location, between: impl FnOnce()) -> bool {
+    let drops_repeats = seed.is_multiple_of(2);
     let chat = MemoryChannel::with_profile(Profile { max_size: 1000, drops_repeats, ..Profile::default() });
-    let outside = Outside { chat, runs: Arc::default(), last_prompt: Arc::default(), seed };
-    let (died, mut commits) = (Arc::new(Notify::new()), 0);
-    let (mut doomed, death) = (outside.bot(data.path()), died.clone());
-    doomed.fuse = Some(Box::new(move || {
-        commits += 1;
-        (commits == commit).then(|| death.notify_one()).is_some()
+    let outside = Outside { chat, runs: Arc::default(), last_prompt: Arc::default(), seed, store };
+    let (died, commits) = (Arc::new(Notify::new()), AtomicUsize::new(1));
+    let (mut doomed, death) = (outside.bot(), died.clone());
+    doomed.fuse = Some(Arc::new(move || {
+        (commits.fetch_add(1, Ordering::Relaxed) >= commit).then(|| death.notify_one()).is_some()
     }));
     let mut conversation = std::pin::pin!(outside.converse());
     let crashed = tokio::select! {
@@ -141,21 +146,47 @@ async fn survives(commit: usize, seed: u64) -> bool {
         Ok(()) = doomed.build().unwrap().run(std::future::pending()) => unreachable!(),
     };
     if crashed {
-        outside.bot(data.path()).build().unwrap().run(conversation).await.unwrap();
+        between();
+        outside.bot().build().unwrap().run(conversation).await.unwrap();
     }
     outside.check(drops_repeats, &format!("seed {seed}, commit {commit}"));
     crashed
 }
 
-#[tokio::test]
-async fn a_turn_cut_off_after_any_commit_is_finished_once() {
-    for seed in 0..6 {
+async fn at_every_commit(seeds: u64, survives: impl AsyncFn(usize, u64) -> bool) {
+    for seed in 0..seeds {
         let mut commit = 1;
         while survives(commit, seed).await {
             commit += 1;
         }
         assert!(commit > 15, "the turn took only {commit} commits, so little was tested");
     }
+}
+
+#[tokio::test]
+async fn a_turn_cut_off_after_any_commit_is_finished_once() {
+    at_every_commit(6, async |commit, seed| {
+        let data = tempfile::tempdir().unwrap();
+        survives(commit, seed, Location::File(data.path().join("store")), || ()).await
+    })
+    .await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_turn_cut_off_after_any_commit_is_finished_once_by_another_replica() {
+    use crate::store::administer;
+    let server = std::env::var("TEST_POSTGRES").expect("run this through .ci/postgres");
+    at_every_commit(2, async |commit, seed| {
+        let schema = format!("crash{}", fastrand::u64(..));
+        let url = format!("{server}/postgres?options=-csearch_path%3D{schema}");
+        administer(&url, &format!("CREATE SCHEMA {schema}"));
+        // Spares the wait for the dead replica's term to lapse.
+        survives(commit, seed, Location::Postgres(url.clone()), || administer(&url, "DELETE FROM replicas"))
+            .await
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -39,10 +39,11 @@ impl Console {
 #[async_trait]
 impl Overview for Console {
     async fn waiting(&self) -> Result<Vec<(String, Outgoing)>, NotStored> {
-        let as_card = |tx: &Tx<'_>, approval: Approval| {
+        let as_card = |engine: &Engine, tx: &Tx<'_>, approval: Approval| {
             let (place, card) =
                 (tx.conversation(approval.conversation)?, card::letter(&approval, false, tx.now));
             let text = if let Content::Rich(text) = card.content { text } else { Default::default() };
+            let text = text.map_text(|text| engine.secrets.redact(text).into());
             let file = card::attachment(&approval).and_then(|attachment| attachment.file);
             Ok((
                 format!("{} {}", place.channel, place.at.chat),
@@ -56,7 +57,7 @@ impl Overview for Console {
                 .collect::<Result<Vec<_>>>()?
                 .into_iter()
                 .flatten()
-                .map(|approval| as_card(tx, approval))
+                .map(|approval| as_card(engine, tx, approval))
                 .collect()
         });
         cards.await

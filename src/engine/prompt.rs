@@ -84,7 +84,7 @@ impl World {
     /// The agent that the conversation chose, else the first route's, else the one named `default`.
     pub fn agent(&self, place: &Conversation, person: UserId) -> (Option<String>, Arc<Agent>) {
         let applies = |route: &&Route| {
-            route.channel.as_ref().is_none_or(|channel| *channel == place.channel)
+            route.channel.as_deref().is_none_or(|channel| channel == family(&place.channel))
                 && route.chat.is_none_or(|chat| chat == place.at.chat)
                 && route.user.is_none_or(|user| user == person)
         };
@@ -191,4 +191,9 @@ impl World {
             )
         })
     }
+}
+
+/// A channel's name without the number that tells its copies apart, as in `terminal#2`.
+fn family(channel: &str) -> &str {
+    channel.split_once('#').map_or(channel, |(family, _)| family)
 }

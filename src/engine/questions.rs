@@ -21,6 +21,7 @@ pub(super) struct InChat {
     pub engine: Arc<Engine>,
     pub lane: Arc<Lane>,
     pub requester: UserId,
+    pub transient: bool,
     pub reply_to: Option<MessageId>,
     /// The lane's, since a server asks from a task of its own.
     pub lease: Option<Lease>,
@@ -32,6 +33,10 @@ impl Host for InChat {
         self.lane.progress.lock().status(&self.engine.secrets.redact(line));
     }
 
+    fn is_transient(&self) -> bool {
+        self.transient
+    }
+
     async fn send_file(&self, file: File, caption: String) -> Result<(), ToolError> {
         let file = Some(crate::media::without_secrets(file, &self.engine.secrets)?);
         let (id, letter) = (self.lane.id, Letter::new(Tone::Answer, caption).replying_to(self.reply_to));
@@ -39,8 +44,8 @@ impl Host for InChat {
     }
 
     async fn ask(&self, question: RichText) -> Option<String> {
-        match self.lease.clone() {
-            Some(lease) => lease.term.clone().during(lease.over(self.await_answer(question))).await?,
+        match &self.lease {
+            Some(lease) => lease.during(lease.clone().over(self.await_answer(question))).await?,
             None => self.await_answer(question).await,
         }
     }

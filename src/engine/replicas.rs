@@ -11,11 +11,15 @@ use super::{
 };
 use crate::store::{Lease, Term, Terms};
 
+/// The present term, as soon as it holds.
 async fn next_term(terms: &mut Terms) -> Arc<Term> {
-    let term = terms.wait_for(|term| term.as_ref().is_some_and(|term| term.holds())).await;
-    match term.ok().and_then(|term| term.clone()) {
-        Some(term) => term,
-        None => std::future::pending().await,
+    loop {
+        let term = terms.borrow_and_update().clone();
+        match term {
+            Some(term) if term.renewed().await => return term,
+            _ if terms.changed().await.is_err() => std::future::pending().await,
+            _ => {}
+        }
     }
 }
 
@@ -31,14 +35,14 @@ pub(super) async fn serve_under_lease(engine: &Arc<Engine>, lane: &Arc<Lane>, mu
     if draining() {
         return lane.set_due(false);
     }
-    let lease = Lease { conversation: id, term: next_term(&mut terms).await };
-    let (term, claim) = (lease.term.clone(), lease.clone());
-    let served = term.during(async {
+    let lease = Lease::new(id, next_term(&mut terms).await);
+    let claim = lease.clone();
+    let served = lease.during(async {
         lane.set_due(false);
         if !engine.store.note_insisting(move |tx| tx.claim(&claim)).await.unwrap_or(false) {
             return false;
         }
-        let fenced = lease.over(async {
+        let fenced = lease.clone().over(async {
             if slot.is_none() {
                 // Letters need no slot, but a turn must not wait here while another replica has room.
                 _ = courier::deliver_all(engine, id).await;

@@ -179,6 +179,10 @@ impl Scene {
     pub fn tool_context(&self) -> ToolContext {
         let (engine, lane, turn) = (self.engine.clone(), self.lane.clone(), &self.turn);
         let host = Arc::new(InChat {
+            transient: engine
+                .channels
+                .get(&self.conversation.channel)
+                .is_some_and(|link| link.profile.transient),
             engine,
             lane,
             requester: turn.requester.id,

@@ -35,11 +35,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_file_keeps_its_bytes_and_the_first_format_is_read() {
+    fn a_stored_file_keeps_its_bytes() {
         let file = File { name: "a".into(), content: vec![0, 255] };
         assert_eq!(json!(file), json!({"name": "a", "base64": "AP8="}));
         assert_eq!(from_value(json!(file)).ok(), Some(file));
-        let old = from_value::<File>(json!({"name": "a", "content": "AP8="}));
-        assert_eq!(old.ok().map(|file| file.content), Some("AP8=".into()));
     }
 }

@@ -22,7 +22,7 @@ type Work = Box<dyn FnOnce(Result<&Tx<'_>>) -> (Result<()>, Report) + Send>;
 
 pub(super) struct Errand {
     pub durability: Durability,
-    /// That of the lane which it comes from. Without it, nothing is committed.
+    /// That of the lane which it comes from, if any. Once it is lost, nothing is committed.
     pub lease: Option<Lease>,
     pub work: Work,
 }
@@ -31,7 +31,7 @@ pub(super) fn serve(
     database: &dyn Driver,
     queue: &mpsc::Receiver<Errand>,
     signals: &UnboundedSender<Signal>,
-    mut fuse: Option<Fuse>,
+    fuse: Option<Fuse>,
 ) {
     // A group would hold the locks of all its conversations, and the server groups the syncs itself.
     let most = if database.dialect().is_shared { 1 } else { LARGEST_GROUP };
@@ -39,7 +39,7 @@ pub(super) fn serve(
         let may_be_event = first.lease.is_none();
         let group = std::iter::once(first).chain(queue.try_iter()).take(most).collect();
         let (outcome, due, reports) = commit(database, group);
-        if fuse.as_mut().is_some_and(|blows| blows()) {
+        if fuse.as_ref().is_some_and(|blows| blows()) {
             return;
         }
         if let (Err(error), true) = (&outcome, may_be_event) {

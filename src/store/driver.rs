@@ -46,6 +46,8 @@ pub(super) struct Dialect {
     pub index_words: &'static str,
     /// Takes words in double quotes and a limit, and gives the newest entries that have them all.
     pub find_words: &'static str,
+    /// Rewrites the index without the words of deleted entries, where that is ours to do.
+    pub purge_words: Option<&'static str>,
 }
 
 impl Dialect {

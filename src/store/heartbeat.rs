@@ -19,6 +19,8 @@ const BEAT: Duration = Duration::from_secs(1);
 const TERM: Duration = Duration::from_secs(5);
 /// The replica itself stops this much sooner.
 const MARGIN: Duration = Duration::from_millis(500);
+/// After an outage every term has lapsed, and the other replicas get this long to renew theirs.
+const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Heartbeat {
     pub database: Postgres,
@@ -43,10 +45,15 @@ impl Heartbeat {
         self.database.connect()?;
         self.database.control(&format!("LISTEN {TOPIC}; SET lock_timeout = '1s'"))?;
         self.make_up_for_missed_notices()?;
+        let reaps_from = Instant::now() + if self.term.borrow().is_some() { GRACE } else { Duration::ZERO };
         while !self.term.is_closed() {
             let (next, tx) = (Instant::now() + BEAT, Tx::new(&self.database, Durability::Read));
             let term = self.renew(&tx)?;
-            tx.run("DELETE FROM replicas WHERE id IN (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)", ())?;
+            if Instant::now() >= reaps_from {
+                let sql = "DELETE FROM replicas WHERE id IN
+                           (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)";
+                tx.run(sql, ())?;
+            }
             self.balance(&tx, &term)?;
             // What a replica has left behind, and what was signalled while nobody listened.
             let sql = "SELECT conversation FROM duties JOIN conversations c ON c.id = conversation JOIN replicas r ON r.id = ?1
@@ -82,15 +89,16 @@ impl Heartbeat {
     }
 
     fn renew(&self, tx: &Tx<'_>) -> Result<Arc<Term>> {
-        let (ends, length) = (Instant::now() + TERM - MARGIN, format!("{} ms", TERM.as_millis()));
+        let (lapses, length) = (Instant::now() + TERM - MARGIN, format!("{} ms", TERM.as_millis()));
         if let Some(term) = self.term.borrow().clone() {
-            let sql = "UPDATE replicas SET expires_at = now() + CAST(CAST(?2 AS TEXT) AS INTERVAL) WHERE id = ?1 AND expires_at > now()";
-            if term.holds() && tx.run(sql, (term.replica, &length))? > 0 && term.holds() {
-                *term.ends.lock() = ends;
+            // While the row is there nobody has taken anything over, however long ago it lapsed.
+            let sql =
+                "UPDATE replicas SET expires_at = now() + CAST(CAST(?2 AS TEXT) AS INTERVAL) WHERE id = ?1";
+            if tx.run(sql, (term.replica, &length))? > 0 {
+                term.lapses.send_replace(lapses);
                 return Ok(term);
             }
-            term.forfeited.cancel();
-            tx.leave(&term)?;
+            term.lost.cancel();
             tracing::warn!("this replica lost its leases, and joins again");
         }
         let names = Vec::from_iter(self.channels.iter().map(|(name, _)| name.as_str())).join("\n");
@@ -107,8 +115,8 @@ impl Heartbeat {
         let term = Arc::new(Term {
             resigned,
             replica,
-            ends: ends.into(),
-            forfeited: Default::default(),
+            lapses: watch::Sender::new(lapses),
+            lost: Default::default(),
             shares: Default::default(),
         });
         self.term.send_replace(Some(term.clone()));

@@ -3,11 +3,14 @@
 //! A replica's term lasts while it keeps renewing its row. Every transaction of a lane first checks, under the
 //! conversation's lock, that the term still holds the conversation, so a replica that was away commits nothing.
 
-use std::{collections::BTreeSet, sync::Arc, task::Poll};
+use std::{collections::BTreeSet, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{Result, Signal, StoreError, TurnId, Tx};
@@ -19,12 +22,15 @@ tokio::task_local! {
     static LEASE: Lease;
 }
 
-/// One unbroken stretch of a replica's life. After a lapse it begins another, under a new id.
+/// How long work waits for a lapsed term to be renewed. Its tools run on unwatched meanwhile.
+const LONGEST_LAPSE: Duration = Duration::from_secs(5 * 60);
+
+/// A replica's membership. It lapses when it is not renewed, and is lost once another replica has cleared it away.
 pub(crate) struct Term {
     pub(super) replica: i64,
     /// By our own clock, and before the database would let anyone take over.
-    pub(super) ends: Mutex<Instant>,
-    pub(super) forfeited: CancellationToken,
+    pub(super) lapses: watch::Sender<Instant>,
+    pub(super) lost: CancellationToken,
     /// The channels that it no longer listens to.
     pub resigned: Mutex<BTreeSet<String>>,
     /// The shares of channels that this replica listens to.
@@ -33,37 +39,68 @@ pub(crate) struct Term {
 
 impl Term {
     pub fn holds(&self) -> bool {
-        !self.forfeited.is_cancelled() && Instant::now() < *self.ends.lock()
+        !self.lost.is_cancelled() && Instant::now() < *self.lapses.borrow()
     }
 
-    /// None if the term ends first. The clock is read before each step, since a timer fires late after a pause.
+    /// Waits for the term to hold. False if it is lost.
+    pub async fn renewed(&self) -> bool {
+        let mut lapses = self.lapses.subscribe();
+        let renewed = async { _ = lapses.wait_for(|lapses| Instant::now() < *lapses).await };
+        self.lost.run_until_cancelled(renewed).await.is_some()
+    }
+
+    /// None if the term lapses first. The clock is read before each step, since a timer fires late after a pause.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let lapse = self.forfeited.run_until_cancelled(async {
+        let lapse = self.lost.run_until_cancelled(async {
             while self.holds() {
-                let ends = *self.ends.lock();
-                tokio::time::sleep_until(ends).await;
+                let lapses = *self.lapses.borrow();
+                tokio::time::sleep_until(lapses).await;
             }
         });
-        let (mut work, mut lapse) = (std::pin::pin!(work), std::pin::pin!(lapse));
-        let step =
-            std::future::poll_fn(|context| match self.holds() && lapse.as_mut().poll(context).is_pending() {
-                true => work.as_mut().poll(context).map(Some),
-                false => Poll::Ready(None),
-            });
-        step.await.or_else(|| (self.forfeited.cancel(), None).1)
+        let (mut work, mut lapse) = (pin!(work), pin!(lapse));
+        let step = poll_fn(|context| match self.holds() && lapse.as_mut().poll(context).is_pending() {
+            true => work.as_mut().poll(context).map(Some),
+            false => Poll::Ready(None),
+        });
+        step.await
     }
 }
 
+/// A term's hold on one conversation.
 #[derive(Clone)]
 pub(crate) struct Lease {
     pub conversation: ConversationId,
-    pub term: Arc<Term>,
+    term: Arc<Term>,
+    lost: CancellationToken,
 }
 
 impl Lease {
+    pub fn new(conversation: ConversationId, term: Arc<Term>) -> Self {
+        Self { conversation, lost: term.lost.child_token(), term }
+    }
+
     /// Fences all that `work` asks of the store.
     pub async fn over<T>(self, work: impl Future<Output = T>) -> T {
         LEASE.scope(self, work).await
+    }
+
+    /// `work` stands still while the term has lapsed. None if the lease is lost first.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        let with_pauses = async {
+            while timeout(LONGEST_LAPSE, self.term.renewed()).await == Ok(true) {
+                if let Some(done) = self.term.during(work.as_mut()).await {
+                    return Some(done);
+                }
+            }
+            self.forfeit();
+            None
+        };
+        tokio::select! {
+            biased;
+            () = self.lost.cancelled() => None,
+            done = with_pauses => done,
+        }
     }
 
     pub fn current() -> Option<Self> {
@@ -71,7 +108,7 @@ impl Lease {
     }
 
     pub(super) fn forfeit(&self) {
-        self.term.forfeited.cancel();
+        self.lost.cancel();
     }
 }
 
@@ -122,7 +159,7 @@ impl Tx<'_> {
     pub(super) fn fence(&self, lease: Option<&Lease>) -> Result<()> {
         let Some(lease) = lease.filter(|lease| self.must_lock(lease.conversation)) else { return Ok(()) };
         let sql = "SELECT 1 FROM conversations c, duties d WHERE c.id = ?1 AND d.conversation = ?1 AND d.replica = ?2 FOR UPDATE";
-        if lease.term.holds() && self.exists(sql, (lease.conversation, lease.term.replica))? {
+        if !lease.lost.is_cancelled() && self.exists(sql, (lease.conversation, lease.term.replica))? {
             return Ok(());
         }
         lease.forfeit();
@@ -159,7 +196,7 @@ impl Tx<'_> {
     }
 
     /// False if there is nothing to do, another replica does it, or its channel is not one of ours.
-    pub fn claim(&self, Lease { conversation, term }: &Lease) -> Result<bool> {
+    pub fn claim(&self, Lease { conversation, term, .. }: &Lease) -> Result<bool> {
         let sql = "UPDATE duties SET replica = ?2, fresh = false FROM conversations c, replicas r
                    WHERE conversation = ?1 AND COALESCE(replica, ?2) = ?2 AND c.id = ?1 AND r.id = ?2 AND c.channel = ANY(r.channels)";
         Ok(self.run(sql, (conversation, term.replica))? > 0)

@@ -96,10 +96,10 @@ impl Tx<'_> {
 
     /// Removes all that a conversation has stored, except its letters still to send and the audit log.
     pub fn erase(&self, conversation: ConversationId) -> Result<()> {
-        self.run(
-            "DELETE FROM history_words WHERE rowid IN (SELECT id FROM history WHERE conversation = ?1)",
-            [conversation],
-        )?;
+        let sql = "DELETE FROM history_words WHERE rowid IN (SELECT id FROM history WHERE conversation = ?1)";
+        if let (1.., Some(purge)) = (self.run(sql, [conversation])?, self.dialect().purge_words) {
+            self.run(purge, ())?;
+        }
         self.run(
             "DELETE FROM cards WHERE approval IN (SELECT code FROM approvals WHERE conversation = ?1)
                   AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox.conversation = cards.conversation)",

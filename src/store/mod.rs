@@ -29,12 +29,15 @@ mod tx;
 mod usage;
 
 use std::{
+    ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::{Arc, mpsc},
+    thread::JoinHandle,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
 #[cfg(all(feature = "postgres", feature = "cli"))]
@@ -136,45 +139,75 @@ impl Location {
     }
 }
 
+/// Runs SQL on a PostgreSQL server. The driver needs a thread without a runtime.
+#[cfg(test)]
+#[cfg(feature = "postgres")]
+pub(crate) fn administer(url: &str, sql: &str) {
+    let run = || postgres::Postgres::new(url).and_then(|it| it.connect().and_then(|()| it.control(sql)));
+    std::thread::scope(|scope| scope.spawn(run).join().unwrap().unwrap());
+}
+
 /// For tests: asked after each commit whether the store should go silent, as if the process had died there.
-pub(crate) type Fuse = Box<dyn FnMut() -> bool + Send>;
+pub(crate) type Fuse = Arc<dyn Fn() -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     location: Arc<Location>,
-    /// One for each connection. Only lanes use any but the first, so that events keep their order.
-    queues: Arc<[mpsc::Sender<Errand>]>,
+    /// One for each connection, and none once it is closed. Only lanes use any but the first, so that events
+    /// keep their order.
+    queues: Arc<Mutex<Vec<mpsc::Sender<Errand>>>>,
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    std::thread::Builder::new()
-        .name(name.into())
-        .spawn(work)
-        .map(drop)
-        .map_err(|error| StoreError::Unavailable(error.to_string()))
+/// Closes the store when it is dropped, however many handles are left.
+pub(crate) struct OpenStore {
+    store: Store,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Deref for OpenStore {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl Drop for OpenStore {
+    fn drop(&mut self) {
+        self.store.queues.lock().clear();
+        // SQLite folds its log into the file as it closes, so that the file alone is then the whole store.
+        if matches!(*self.store.location, Location::File(_)) {
+            self.threads.drain(..).for_each(|thread| _ = thread.join());
+        }
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    thread.map_err(|error| StoreError::Unavailable(error.to_string()))
 }
 
 impl Store {
     pub fn open(
         location: Location,
         signals: UnboundedSender<Signal>,
-        mut fuse: Option<Fuse>,
-    ) -> Result<Self> {
+        fuse: Option<Fuse>,
+    ) -> Result<OpenStore> {
         let open = |number| {
             let ((errands, queue), (tell, opened)) = (mpsc::channel(), mpsc::channel());
-            let (location, signals, fuse) = (location.clone(), signals.clone(), fuse.take());
-            spawn("store", move || match location.connect(number == 0) {
+            let (location, signals, fuse) = (location.clone(), signals.clone(), fuse.clone());
+            let thread = spawn("store", move || match location.connect(number == 0) {
                 Ok(database) => {
                     drop(tell);
                     commit::serve(&*database, &queue, &signals, fuse);
                 }
                 Err(error) => _ = tell.send(error),
             })?;
-            opened.recv().map_or(Ok(errands), Err)
+            opened.recv().map_or(Ok((errands, thread)), Err)
         };
-        let queues = (0..location.connections()).map(open).collect::<Result<_>>()?;
-        Ok(Self { queues, location: location.into() })
+        let (queues, threads): (Vec<_>, _) = (0..location.connections()).map(open).collect::<Result<_>>()?;
+        Ok(OpenStore { store: Self { queues: Arc::new(queues.into()), location: location.into() }, threads })
     }
 
     /// Makes this process a replica with these channels and their shares, where the database has replicas.
@@ -188,7 +221,7 @@ impl Store {
         if let Location::Postgres(url) = &*self.location {
             let ((term, terms), database) = (watch::channel(None), postgres::Postgres::new(url)?);
             let heartbeat = heartbeat::Heartbeat { database, channels, term, signals };
-            return spawn("heartbeat", || heartbeat.run()).map(|()| Some(terms));
+            return spawn("heartbeat", || heartbeat.run()).map(|_| Some(terms));
         }
         Ok(None)
     }
@@ -265,12 +298,12 @@ impl Store {
             let ran = value.as_ref().map(|_| ()).map_err(Clone::clone);
             (ran, Box::new(move |committed: Result<()>| _ = reply.send(committed.and(value))) as Report)
         };
-        let lease = Lease::current();
-        let others = self.queues.get(1..).unwrap_or_default();
+        let (lease, queues) = (Lease::current(), self.queues.lock());
+        let others = queues.get(1..).unwrap_or_default();
         let own = lease
             .as_ref()
             .and_then(|lease| others.get((lease.conversation.0 as usize).checked_rem(others.len())?));
-        if let Some(queue) = own.or(self.queues.first()) {
+        if let Some(queue) = own.or(queues.first()) {
             _ = queue.send(Errand { durability, lease, work: Box::new(run) });
         }
         async { outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("it has closed".into()))) }

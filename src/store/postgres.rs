@@ -29,6 +29,7 @@ const DIALECT: Dialect = Dialect {
     ],
     index_words: "INSERT INTO history_words (rowid, words) VALUES (?1, string_to_array(?2, ' '))",
     find_words: "SELECT rowid FROM history_words WHERE words @> string_to_array(replace(?1, '\"', ''), ' ') ORDER BY rowid DESC LIMIT ?2",
+    purge_words: None,
 };
 
 const NETWORK_DEADLINE: Duration = Duration::from_secs(5);
@@ -56,7 +57,7 @@ impl Postgres {
             .parse()
             .map_err(|error| StoreError::Broken(format!("its url: {}", crate::text::causes(&error))))?;
         if !url.contains("sslmode=") {
-            let remote = |host: &Host| matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback()));
+            let remote = |host: &Host| matches!(host, Host::Tcp(name) if !crate::address::is_loopback(name));
             config.ssl_mode(if config.get_hosts().iter().any(remote) {
                 SslMode::Require
             } else {

@@ -12,7 +12,7 @@ use super::{
 };
 
 const DIALECT: Dialect = Dialect {
- is_shared: false,
+    is_shared: false,
     tokens: [
         ("{id}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
         ("{clustered}", "WITHOUT ROWID"),
@@ -24,6 +24,7 @@ const DIALECT: Dialect = Dialect {
     ],
     index_words: "INSERT INTO history_words (rowid, words) VALUES (?1, ?2)",
     find_words: "SELECT rowid FROM history_words WHERE history_words MATCH ?1 ORDER BY rowid DESC LIMIT ?2",
+    purge_words: Some("INSERT INTO history_words (history_words) VALUES ('optimize')"),
 };
 
 pub(super) struct Sqlite {

@@ -58,12 +58,12 @@ fn given(argument: &Option<String>) -> Option<&str> {
 }
 
 async fn schedule(new: New, context: ToolContext) -> Result<String, ToolError> {
-    let ToolContext { conversation, requester, store, settings, .. } = context;
+    let ToolContext { conversation, requester, store, settings, host, .. } = context;
     let look_up = store.read(move |tx| {
         let channel = tx.conversation(conversation)?.channel;
-        Ok((tx.turn(conversation)?, tx.zone_of(&channel, requester)?, tx.jobs(conversation)?, channel))
+        Ok((tx.turn(conversation)?, tx.zone_of(&channel, requester)?, tx.jobs(conversation)?))
     });
-    let (turn, own_zone, jobs, channel) = look_up.await?;
+    let (turn, own_zone, jobs) = look_up.await?;
     let Some(turn) = turn.filter(|turn| turn.job.is_none()) else {
         return Err(ToolError("Only a person in a chat can schedule a job; a job cannot.".into()));
     };
@@ -90,9 +90,9 @@ async fn schedule(new: New, context: ToolContext) -> Result<String, ToolError> {
         due: Some(first),
         last_run: None,
     };
-    let outcome = format!("Scheduled, and the chat was told. {}", describe(&job));
-    let caveat = if channel.starts_with("terminal") { ". It runs only while this chat is open." } else { "" };
+    let caveat = if host.is_transient() { ". It runs only while this chat is open." } else { "" };
     let confirmation = describe(&job) + caveat;
+    let outcome = format!("Scheduled, and the chat was told. {confirmation}");
     // In our words, so that no job is made unseen and the time shown is the true one.
     store
         .write(move |tx| {

@@ -22,6 +22,9 @@ use crate::{
     tools::Bash,
 };
 
+/// The channel of the terminal chat. Further ones that are open at once are `terminal#2` and so on.
+pub(crate) const TERMINAL: &str = "terminal";
+
 /// A bot with everything but its channels. What cannot be loaded is logged and left out.
 pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     let (home, config) = (&loaded.home, &loaded.config);
@@ -105,6 +108,19 @@ pub(crate) fn mcp_entries(loaded: &Loaded) -> (Vec<crate::mcp::Entry>, Vec<Strin
     crate::mcp::read_all(bundled.flatten().collect(), loaded.home.path(), inline.unwrap_or_default())
 }
 
+/// Each server's entry, before variables are expanded.
+#[cfg_attr(not(feature = "mcp"), allow(unused))]
+pub(crate) fn servers_as_written(loaded: &Loaded) -> Vec<serde_json::Value> {
+    #[cfg(feature = "mcp")]
+    return mcp_entries(loaded)
+        .0
+        .iter()
+        .map(|entry| serde_json::json!({&entry.name: entry.written()}))
+        .collect();
+    #[cfg(not(feature = "mcp"))]
+    Vec::new()
+}
+
 /// All that can change while the bot runs.
 pub(crate) async fn settings(loaded: &Loaded) -> Result<Settings> {
     let mut settings = offline_settings(loaded)?;
@@ -166,7 +182,7 @@ fn folders(loaded: &Loaded) -> Result<Folders> {
 
 fn web_token_file(loaded: &Loaded) -> PathBuf {
     let written = loaded.config.channels.get("web").and_then(|web| web.own.get("token_file")?.as_str());
-    written.map_or_else(|| loaded.home.path().join("web-token"), Into::into)
+    loaded.home.path().join(crate::files::at_home(written.unwrap_or("web-token").into()))
 }
 
 /// The console's token is in no variable or config, from which secrets are otherwise learnt.
@@ -249,7 +265,7 @@ async fn default_model(loaded: &Loaded) -> Option<ModelRef> {
 /// The channels that have a table or whose usual variable is set, and enabled plugins that need neither.
 pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig> {
     let mut configs = loaded.config.channels.clone();
-    for (name, variable) in [("telegram", "TELEGRAM_BOT_TOKEN"), ("discord", "DISCORD_BOT_TOKEN")] {
+    for &checks::Platform { name, variable, .. } in checks::PLATFORMS {
         if configs.contains_key(name) || loaded.vars.get(variable).is_some() {
             configs
                 .entry(name.into())
@@ -262,10 +278,11 @@ pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig
     if let Some(discord) = configs.get_mut("discord") {
         discord.own.entry("roles_in_dms").or_insert((!discord.allow_roles.is_empty()).into());
     }
+    #[cfg(feature = "web")]
     if let Some(web) = configs.get_mut("web") {
         // Whoever has the console's token is its one user.
-        web.owners.push(crate::UserId(1));
-        web.own.entry("token_file").or_insert(web_token_file(loaded).to_string_lossy().into());
+        web.owners.push(crate::channels::Web::USER);
+        web.own.insert("token_file".into(), web_token_file(loaded).to_string_lossy().into());
     }
     let enabled =
         loaded.plugins.third_party.iter().filter(|plugin| {

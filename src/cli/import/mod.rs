@@ -90,7 +90,7 @@ pub(super) async fn run(options: Options, loaded: &Loaded) -> Result<()> {
         "{} exists, and was left alone; --force replaces it",
         config.display()
     );
-    super::confirm(&format!("Write this to {}?", home.path().display()), options.yes).await?;
+    super::questions::confirm(&format!("Write this to {}?", home.path().display()), options.yes)?;
     home.prepare()?;
     for (name, source) in &plan.copies {
         copy(source, &home.path().join(name)).with_context(|| format!("cannot copy {}", source.display()))?;

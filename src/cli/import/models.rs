@@ -29,7 +29,7 @@ impl Plan {
         let is_ollama = kind.unwrap_or(name) == "ollama";
         let address = address.map(|url| {
             let url = if is_ollama { url.trim_end_matches('/').trim_end_matches("/v1") } else { &url };
-            self.address(&format!("{name}_BASE_URL_SECRET"), &literal(url))
+            self.word(&format!("{name}_BASE_URL_SECRET"), &literal(url))
         });
         let variable = preset.map_or(format!("{name}_API_KEY"), |preset| preset.key_variable.into());
         let usual = self.vars.from_file.contains_key(&variable).then(|| format!("${{{variable}}}"));

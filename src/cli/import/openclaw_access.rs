@@ -57,7 +57,7 @@ pub(super) fn read(plan: &mut Plan, config: &mut Value) -> BTreeMap<String, Stri
         let token = secret(plan, &format!("the {name} token"), written);
         let token = token.or_else(|| token_file(plan, &channel.text("tokenFile")?));
         let api_url = channel.text("apiRoot").and_then(|url| plan.expanded("apiRoot", &url));
-        let api_url = api_url.map(|url| plan.address(&format!("{name}_API_URL_SECRET"), &url));
+        let api_url = api_url.map(|url| plan.word(&format!("{name}_API_URL_SECRET"), &url));
         let table = plan.channel(name, token, people);
         merge(
             table,

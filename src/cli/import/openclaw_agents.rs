@@ -129,8 +129,9 @@ fn routes(
     for (position, mut binding) in bindings.as_array().cloned().unwrap_or_default().into_iter().enumerate() {
         let (channel, account) =
             (binding.text("match.channel").unwrap_or_default(), binding.text("match.accountId"));
+        let any_account = account.as_deref() == Some("*");
         let is_ours =
-            accounts.get(&channel).is_some_and(|ours| account.is_none_or(|it| it == "*" || it == *ours));
+            accounts.get(&channel).is_some_and(|ours| any_account || account.is_none_or(|it| it == *ours));
         let Some(agent) = binding.text("agentId").and_then(|id| names.get(&id)).filter(|_| is_ours) else {
             plan.skipped
                 .push(format!("bindings.{position}: its agent, channel or account was not brought over"));
@@ -139,8 +140,12 @@ fn routes(
         let peer = binding.text("match.peer.id").map(|id| id.parse::<i64>());
         match (peer, super::source::leftovers(&binding["match"], "").is_empty()) {
             // A direct chat has its person's number, and a route by `user` would follow them into groups.
-            (Some(Ok(chat)), _) => routes.push(json!({"agent": agent, "channel": channel, "chat": chat})),
-            (None, true) => routes.push(json!({"agent": agent, "channel": channel})),
+            (Some(Ok(chat)), _) => {
+                routes.push((0, json!({"agent": agent, "channel": channel, "chat": chat})))
+            }
+            (None, true) => {
+                routes.push((1 + u8::from(any_account), json!({"agent": agent, "channel": channel})))
+            }
             _ => {
                 plan.warn(format!(
                     "bindings.{position} names no single chat, so it is not a route. The tool limits of {agent} now hold for every agent."
@@ -158,8 +163,8 @@ fn routes(
         }
     }
     // Theirs go by how specific they are, and ours by order.
-    routes.sort_by_key(|route| route["chat"].is_null());
+    routes.sort_by_key(|(breadth, _)| *breadth);
     if !routes.is_empty() {
-        plan.draft.config["routes"] = routes.into();
+        plan.draft.config["routes"] = routes.into_iter().map(|(_, route)| route).collect();
     }
 }

@@ -11,9 +11,10 @@ use super::source::{leftovers, words};
 use crate::{
     Secrets,
     cli::draft::{Draft, variable_name},
+    config::Home,
     files::{at_home, read_text},
     skills::Library,
-    vars::{Unset, Vars},
+    vars::{self, Reference, Vars},
     wiring::checks::PLATFORMS,
 };
 
@@ -43,7 +44,7 @@ pub(super) struct People {
 impl Plan {
     pub fn new(folder: &Path, secrets: Secrets) -> Self {
         let text = read_text(&folder.join(".env")).unwrap_or_default();
-        let from_file = dotenvy::from_read_iter(text.as_bytes()).flatten().collect();
+        let from_file = vars::assignments(&text).into_iter().flatten().collect();
         Self {
             draft: Draft::default(),
             copies: BTreeMap::new(),
@@ -79,21 +80,19 @@ impl Plan {
 
     /// Moves a value to `.env`, and gives its reference. One that the source's files do not hold stays as written.
     pub fn hide(&mut self, name: &str, written: &str) -> String {
-        match crate::vars::expand(written, |name| self.vars.from_file.get(name).cloned()) {
-            Ok(value) if value.is_empty() => written.into(),
-            Ok(value) => {
+        let is_known = |reference: Reference<'_>| self.vars.from_file.contains_key(reference.name);
+        match vars::expand(written, |name| self.vars.from_file.get(name).cloned()) {
+            Ok(value) if !value.is_empty() && vars::references(written).all(is_known) => {
                 self.secrets.add_named(name, &value);
                 self.draft.keep(name, &value)
             }
-            Err(Unset(_)) => self.referring(written),
+            _ => self.referring(written),
         }
     }
 
     /// Text that stays in the config, with the variables that it names.
     pub fn referring(&mut self, written: &str) -> String {
-        for reference in written.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)) {
-            let (name, default) =
-                reference.split_once(":-").map_or((reference, None), |(name, it)| (name, Some(it)));
+        for Reference { name, default } in vars::references(written) {
             if !self.carry(name) && default.is_none() && name != "HOME" {
                 self.warn(format!("{name} is not in the source's files. Put it in .env."));
             }
@@ -137,12 +136,9 @@ impl Plan {
         has
     }
 
-    /// An address as it is, unless it holds a credential.
-    pub fn address(&mut self, name: &str, written: &str) -> String {
-        let found = Secrets::default();
-        let url = url::Url::parse(written).ok().inspect(|url| found.add_in_url(url));
-        let has_login = url.is_some_and(|url| url.password().is_some() || !url.username().is_empty());
-        if has_login || found.is_in(written) { self.hide(name, written) } else { self.referring(written) }
+    /// An address or a command's word as it is, unless it holds a credential.
+    pub fn word(&mut self, name: &str, written: &str) -> String {
+        if holds_credential(written) { self.hide(name, written) } else { self.referring(written) }
     }
 
     pub fn deny(&mut self, globs: impl IntoIterator<Item = String>) {
@@ -170,8 +166,10 @@ impl Plan {
     }
 
     pub fn persona(&mut self, name: &str, file: PathBuf) {
-        if file.is_file() {
-            self.copies.entry(name.into()).or_insert(file);
+        match Home::persona_in(&file) {
+            Ok(Some(_)) => _ = self.copies.entry(name.into()).or_insert(file),
+            Ok(None) => {}
+            Err(problem) => self.skipped.push(format!("{problem:#}")),
         }
     }
 
@@ -198,6 +196,12 @@ impl Plan {
             self.draft.config["tools"] = Value::Null;
         }
     }
+}
+
+pub(super) fn holds_credential(written: &str) -> bool {
+    let (found, url) = (Secrets::default(), url::Url::parse(written));
+    found.add_named("", written);
+    found.is_in(written) || url.is_ok_and(|url| url.password().is_some() || !url.username().is_empty())
 }
 
 /// Drops the tables that hold nothing. An agent's stays, since routes name it.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    plan::Plan,
+    plan::{Plan, holds_credential},
     source::{Take, members},
 };
 use crate::secrets::names_a_secret;
@@ -51,11 +51,16 @@ fn hide_secrets(plan: &mut Plan, name: &str, server: &mut Value) {
             }
         }
     }
+    // A whole command line would not be split once a variable stood for it.
+    let line = server["command"].as_str().filter(|line| holds_credential(line)).and_then(shlex::split);
+    if let Some((program, words)) = line.as_deref().and_then(<[_]>::split_first) {
+        let args = server.list("args");
+        (server["command"], server["args"]) = (program.as_str().into(), [words, &args].concat().into());
+    }
     let variable = format!("MCP_{name}_SECRET");
     for (key, value) in server.as_object_mut().into_iter().flatten() {
         if let Value::String(text) = value {
-            *text =
-                if names_a_secret(key) { plan.hide(&variable, text) } else { plan.address(&variable, text) };
+            *text = if names_a_secret(key) { plan.hide(&variable, text) } else { plan.word(&variable, text) };
         }
     }
     let mut follows_secret_flag = false;
@@ -66,7 +71,6 @@ fn hide_secrets(plan: &mut Plan, name: &str, server: &mut Value) {
             &mut follows_secret_flag,
             text.starts_with('-') && !holds_one && names_a_secret(text),
         );
-        *text =
-            if is_secret || holds_one { plan.hide(&variable, text) } else { plan.address(&variable, text) };
+        *text = if is_secret || holds_one { plan.hide(&variable, text) } else { plan.word(&variable, text) };
     }
 }

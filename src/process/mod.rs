@@ -1,5 +1,8 @@
 //! Child processes that get none of our secrets and leave nothing behind.
 
+#[cfg(target_os = "linux")]
+mod strays;
+
 use std::{ffi::OsStr, io, process::ExitStatus};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
@@ -20,14 +23,21 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Inherited by all that a process starts, so that a daemon which has left its session is still known.
+const MARK: &str = "PORTUNUS_GROUP";
+
 /// A process and all that it starts. They are killed when this is dropped.
 pub(crate) struct Group(
     Box<dyn ChildWrapper>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))] Option<u32>,
+    #[cfg(target_os = "linux")]
+    #[expect(dead_code, reason = "it acts when it is dropped")]
+    Option<strays::Strays>,
 );
 
 impl Group {
-    pub fn spawn(command: Command) -> io::Result<Self> {
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        let mark = format!("{:016x}", fastrand::u64(..));
+        command.env(MARK, &mark);
         let mut command = CommandWrap::from(command);
         // A session of its own also keeps it from the terminal, where it could type an approval.
         #[cfg(unix)]
@@ -35,8 +45,13 @@ impl Group {
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
         let leader = command.spawn()?;
-        let id = leader.id();
-        Ok(Self(leader, id))
+        #[cfg(target_os = "linux")]
+        let strays = leader.id().and_then(|id| strays::Strays::of(id, format!("{MARK}={mark}")));
+        Ok(Self(
+            leader,
+            #[cfg(target_os = "linux")]
+            strays,
+        ))
     }
 
     pub fn child(&mut self) -> &mut dyn ChildWrapper {
@@ -62,30 +77,5 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         _ = self.0.start_kill();
-        #[cfg(target_os = "linux")]
-        self.1.into_iter().for_each(kill_session);
-    }
-}
-
-/// Programs such as `timeout` leave the process group, but not the session.
-#[cfg(target_os = "linux")]
-fn kill_session(session: u32) {
-    use rustix::process::{Pid, Signal, kill_process_group};
-    for process in std::fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit))
-    {
-        let stat = std::fs::read_to_string(process.path().join("stat")).unwrap_or_default();
-        // After the name come the state, the parent, the group and the session.
-        let mut ids =
-            stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(2).map(str::parse::<i32>);
-        if let (Some(Ok(group)), Some(Ok(its_session))) = (ids.next(), ids.next())
-            && its_session.cast_unsigned() == session
-            && let Some(group) = Pid::from_raw(group)
-        {
-            _ = kill_process_group(group, Signal::KILL);
-        }
     }
 }
