@@ -13,7 +13,7 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use tokio::sync::{Notify, oneshot};
 
 use crate::{
-    MessageId, UserId,
+    MessageId, Time, UserId,
     channel::{
         Address, Button, Channel, Event, File, Inbox, Incoming, ListenError, Outgoing, Person, Profile,
         Receipt, SendError, Tone,
@@ -105,6 +105,7 @@ fn person() -> Person {
 fn message(text: &str) -> Event {
     Event::Message(Incoming::new(
         MessageId(fastrand::i64(1..)),
+        Time::now(),
         Address::direct(Terminal::USER),
         person(),
         text,

@@ -8,7 +8,7 @@ use std::sync::{
 };
 
 use portunus::{
-    Access, Bot, Channel, MessageId, UserId, async_trait,
+    Access, Bot, Channel, MessageId, Time, UserId, async_trait,
     channel::{Address, Event, Inbox, Incoming, ListenError, Outgoing, Person, Profile, SendError, Tone},
     provider::{Reply, Request},
     testing::ScriptedProvider,
@@ -59,8 +59,9 @@ fn show(message: &Outgoing) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), portunus::Error> {
-    let written =
-        |(id, text)| Incoming::new(MessageId(id), Address::direct(ADA), Person::new(ADA, "Ada"), text);
+    let written = |(id, text)| {
+        Incoming::new(MessageId(id), Time::now(), Address::direct(ADA), Person::new(ADA, "Ada"), text)
+    };
     let messages = (1..).zip(std::env::args().skip(1)).map(written).collect();
     let model = ScriptedProvider(|_: &Request<'_>| Reply::text("I am a script, and I heard you."));
     let bot = Bot::builder()

@@ -29,12 +29,16 @@ impl Anthropic {
 
 #[async_trait]
 impl Provider for Anthropic {
+    fn credential(&self) -> Option<&str> {
+        self.0.api_key.as_deref()
+    }
+
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
         let (endpoint, client) = (&self.0, self.0.client()?);
         let path = if endpoint.url("").path().ends_with("/v1") { "/messages" } else { "/v1/messages" };
         let mut post =
             client.post(endpoint.url(path)).header("anthropic-version", "2023-06-01").json(&body(request));
-        if let Some(key) = endpoint.credential("")? {
+        if let Some(key) = endpoint.key_header("")? {
             post = post.header("x-api-key", key);
         }
         let response =

@@ -38,7 +38,7 @@ impl Endpoint {
         if anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        if let Some(key) = self.credential(prefix)? {
+        if let Some(key) = self.key_header(prefix)? {
             request = request.header(header, key);
         }
         let response = request.send().await.map_err(errors::of_transport)?;

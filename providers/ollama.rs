@@ -50,7 +50,7 @@ impl Ollama {
 
     fn sdk(&self, deadline: Duration) -> Option<ollama_rs::Ollama> {
         let url = self.endpoint.url("/");
-        let key = self.endpoint.credential("Bearer ").ok()?.map(|key| (reqwest::header::AUTHORIZATION, key));
+        let key = self.endpoint.key_header("Bearer ").ok()?.map(|key| (reqwest::header::AUTHORIZATION, key));
         let client = crate::net::client012(&url)
             .default_headers(key.into_iter().collect())
             .read_timeout(deadline)
@@ -111,10 +111,14 @@ impl Ollama {
 
 #[async_trait]
 impl Provider for Ollama {
+    fn credential(&self) -> Option<&str> {
+        self.endpoint.api_key.as_deref()
+    }
+
     async fn complete(&self, request: &Request<'_>, on_text: OnText<'_>) -> Result<Reply, ProviderError> {
         let (endpoint, client) = (&self.endpoint, self.endpoint.client()?);
         let mut post = client.post(endpoint.url("/api/chat")).json(&body(request));
-        if let Some(key) = endpoint.credential("Bearer ")? {
+        if let Some(key) = endpoint.key_header("Bearer ")? {
             post = post.header(reqwest::header::AUTHORIZATION, key);
         }
         let response =

@@ -18,7 +18,7 @@ const LARGEST_REPLY: usize = 8 << 20;
 #[derive(Clone)]
 pub struct Endpoint {
     base_url: Url,
-    api_key: Option<String>,
+    pub(super) api_key: Option<String>,
     idle: Duration,
     client: OnceLock<reqwest::Client>,
 }
@@ -46,7 +46,7 @@ impl Endpoint {
     }
 
     /// The key after `prefix`, as a header value that is kept out of logs.
-    pub(super) fn credential(&self, prefix: &str) -> Result<Option<HeaderValue>, ProviderError> {
+    pub(super) fn key_header(&self, prefix: &str) -> Result<Option<HeaderValue>, ProviderError> {
         let Some(key) = &self.api_key else { return Ok(None) };
         let value = HeaderValue::try_from(format!("{prefix}{key}"));
         let mut value =

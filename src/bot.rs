@@ -1,22 +1,25 @@
 //! Puts a bot together from its parts, and runs it.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, fs::File, path::PathBuf, sync::Arc};
 
 use tokio::sync::{mpsc, watch};
 
 use crate::{
     Access, Secrets, StoreError,
     channel::Channel,
-    engine::{Engine, Link, Parts},
+    engine::{Engine, Link, OWN_TOOLS, Parts},
+    files::{create_private_dir, try_lock},
     host::{Activity, Call, Ruling},
-    provider::{BadModelRef, Provider},
-    settings::Settings,
+    provider::{ModelRef, Provider},
+    settings::{Budget, Limits, Settings},
     store::{Fuse, Location, OpenStore, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
 };
 
 pub(crate) const DATABASE: &str = "portunus.db";
+/// The lock that a running bot has in its folder.
+pub(crate) const RUNNING: &str = "start";
 
 /// Why a bot could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
@@ -25,9 +28,9 @@ pub enum Error {
     /// The store could not be opened.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// A model's name lacks its provider.
-    #[error(transparent)]
-    Model(#[from] BadModelRef),
+    /// The parts do not make a bot; the text says why.
+    #[error("{0}")]
+    Setup(String),
     /// No channel is left; the text has a remedy for each.
     #[error("{0}")]
     Channels(String),
@@ -55,6 +58,7 @@ impl Builder {
     }
 
     pub(crate) fn shared_channel(mut self, name: &str, channel: Arc<dyn Channel>, access: Access) -> Self {
+        channel.credential().into_iter().for_each(|token| self.secrets.add(token));
         self.channels.insert(name.into(), Link::new(channel));
         self.settings.access.insert(name.into(), access);
         self
@@ -62,6 +66,7 @@ impl Builder {
 
     /// Adds a provider, whose models are then written `name/model`.
     pub fn provider(mut self, name: &str, provider: impl Provider) -> Self {
+        provider.credential().into_iter().for_each(|key| self.secrets.add(key));
         self.settings.providers.insert(name.to_lowercase(), Arc::new(provider));
         self
     }
@@ -77,6 +82,24 @@ impl Builder {
         self
     }
 
+    /// Adds a set of tools, such as those in [`tools`](crate::tools).
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Changes some of the limits.
+    pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        change(&mut self.settings.limits);
+        self
+    }
+
+    /// Changes some of the daily budgets.
+    pub fn budget(mut self, change: impl FnOnce(&mut Budget)) -> Self {
+        change(&mut self.settings.budget);
+        self
+    }
+
     /// Replaces the sentence that tells the model who it is.
     pub fn instructions(mut self, text: &str) -> Self {
         Arc::make_mut(self.settings.agents.entry("default".into()).or_default()).instructions =
@@ -85,7 +108,8 @@ impl Builder {
     }
 
     /// Rules on each tool call in place of the gate's defaults; `None` leaves a call to them.
-    /// It runs inside the store's transaction, so it must be quick.
+    /// It is asked again when a call starts after an approval. It runs inside the store's transaction, so it must
+    /// be quick.
     pub fn policy(mut self, policy: impl Fn(&Call<'_>) -> Option<Ruling> + Send + Sync + 'static) -> Self {
         self.settings.policy = Some(Arc::new(policy));
         self
@@ -112,23 +136,55 @@ impl Builder {
     /// Keeps the store in PostgreSQL. Bots that share a database are replicas of one another.
     #[cfg(feature = "postgres")]
     pub fn postgres(self, url: &str) -> Self {
+        self.secrets.add_named("", url);
         Self { store: Some(Location::Postgres(url.into())), ..self }
     }
 
-    /// Keeps a credential out of history, prompts and chats.
+    /// Keeps a further credential out of history, prompts and chats, if it has 8 bytes or more.
     pub fn secret(self, secret: &str) -> Self {
         self.secrets.add(secret);
         self
     }
 
-    /// Opens the store. Nothing is started or contacted before [`Bot::run`].
-    pub fn build(mut self) -> Result<Bot, Error> {
-        self.settings.model = self.model.map(|model| model.parse()).transpose()?.or(self.settings.model);
-        let within_data = |name: &str| self.data.as_ref().map(|folder| folder.join(name));
-        if let Some(folder) = &self.data {
-            crate::files::create_private_dir(folder)
-                .map_err(|error| StoreError::Unavailable(format!("{}: {error}", folder.display())))?;
+    /// Whether the model could not tell a tool of this name from another.
+    pub(crate) fn has_tool(tools: &[Arc<dyn Tool>], name: &str) -> bool {
+        OWN_TOOLS.contains(&name) || tools.iter().any(|tool| tool.spec().name == name)
+    }
+
+    fn check(&mut self) -> Result<(), String> {
+        if let Some(model) = &self.model {
+            let model = model.parse::<ModelRef>().map_err(|error| error.to_string())?;
+            if !self.settings.providers.contains_key(&model.provider) {
+                return Err(format!("the model {model} needs a provider named {}", model.provider));
+            }
+            self.settings.model = Some(model);
         }
+        let mut earlier = &self.tools[..];
+        while let [rest @ .., tool] = earlier {
+            if Self::has_tool(rest, &tool.spec().name) {
+                return Err(format!("two tools are named {}", tool.spec().name));
+            }
+            earlier = rest;
+        }
+        Ok(())
+    }
+
+    /// Makes the data folder. Locks it if the store is left to be there, since two bots would both take up its turns.
+    fn prepare_data(&self) -> Result<Option<File>, String> {
+        let Some(folder) = &self.data else { return Ok(None) };
+        let in_folder = |problem: &dyn Display| format!("{}: {problem}", folder.display());
+        create_private_dir(folder).map_err(|error| in_folder(&error))?;
+        if self.store.is_some() {
+            return Ok(None);
+        }
+        let lock = try_lock(folder, RUNNING).map_err(|error| in_folder(&error))?;
+        lock.map(Some).ok_or_else(|| in_folder(&"a bot is already running there"))
+    }
+
+    /// Opens the store, and blocks while it does. Nothing else is started or contacted before [`Bot::run`].
+    pub fn build(mut self) -> Result<Bot, Error> {
+        let lock = self.check().and_then(|()| self.prepare_data()).map_err(Error::Setup)?;
+        let within_data = |name: &str| self.data.as_ref().map(|folder| folder.join(name));
         let (signals, signals_due) = mpsc::unbounded_channel();
         let location = self.store.or(within_data(DATABASE).map(Location::File)).unwrap_or(Location::Memory);
         let store = Store::open(location, signals.clone(), self.fuse)?;
@@ -153,7 +209,7 @@ impl Builder {
             reconfigure,
             #[cfg(feature = "mcp")]
             servers,
-            store,
+            held: (store, lock),
         })
     }
 }
@@ -166,7 +222,7 @@ pub struct Bot {
     signals_due: mpsc::UnboundedReceiver<Signal>,
     #[cfg(feature = "mcp")]
     servers: crate::mcp::Servers,
-    store: OpenStore,
+    held: (OpenStore, Option<File>),
 }
 
 impl Bot {
@@ -185,10 +241,13 @@ impl Bot {
         Ok(self.engine.open_pairing().await?)
     }
 
-    /// Serves until `shutdown` completes or every channel has ended, then lets running turns finish and closes
-    /// the store.
+    /// Serves until `shutdown` completes or every channel has ended, then gives running turns
+    /// [`Limits::drain_secs`] to finish, and closes the store.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let _closed_last = self.store;
+        if self.engine.has_no_channel() {
+            return Err(Error::Setup("the bot has no channel".into()));
+        }
+        let _closed_last = self.held;
         let serving = self.engine.run(self.signals_due, shutdown);
         #[cfg(feature = "mcp")]
         let serving = self.servers.during(serving);

@@ -35,6 +35,11 @@ pub trait Channel: Send + Sync + 'static {
     async fn download(&self, _file: &Attachment, _most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
         Err(DownloadError::Refused("this channel cannot fetch files".into()))
     }
+
+    /// Its token, which the bot then keeps out of history, prompts and chats.
+    fn credential(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// The other side of a [`Channel`].
@@ -242,15 +247,14 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// A message written just now, which mentions nobody.
-    pub fn new(id: MessageId, at: Address, sender: Person, text: impl Into<String>) -> Self {
-        let (sent, text) = (Time::now(), text.into());
+    /// A message that mentions nobody. One that is offered again must have the same `id` and `sent`.
+    pub fn new(id: MessageId, sent: Time, at: Address, sender: Person, text: impl Into<String>) -> Self {
         Self {
             id,
             sent,
             at,
             sender,
-            text,
+            text: text.into(),
             addressed: false,
             quote: None,
             posted: true,

@@ -43,6 +43,16 @@ pub(crate) fn private_file() -> fs::OpenOptions {
     options
 }
 
+/// A folder's lock of this name, unless someone else has it. It goes with the process, however that ends.
+pub(crate) fn try_lock(folder: &Path, name: &str) -> io::Result<Option<File>> {
+    let file = private_file().open(folder.join(format!("{name}.lock")))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Err(fs::TryLockError::Error(error)) => Err(error),
+    }
+}
+
 /// Replaces a file in one step, so that neither a reader nor a crash finds half of it. A new file is private.
 #[cfg(any(feature = "cli", feature = "mcp"))]
 pub(crate) fn write_atomically(path: &Path, content: &str) -> io::Result<()> {

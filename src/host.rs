@@ -22,7 +22,7 @@ pub struct Activity {
     pub kind: ActivityKind,
 }
 
-/// The steps of a turn.
+/// The main steps of a turn.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ActivityKind {

@@ -64,14 +64,16 @@ struct Manual;
 
 pub use async_trait::async_trait;
 pub use schemars;
+pub use serde_json;
+pub use url;
 
+use self::secrets::Secrets;
 pub use self::{
     bot::{Bot, Builder, Error},
     channel::Channel,
     id::{ChatId, ConversationId, MessageId, RoleId, ThreadId, Time, UserId},
     provider::Provider,
-    secrets::Secrets,
-    settings::Access,
+    settings::{Access, Budget, Limits},
     store::StoreError,
     tool::Tool,
 };

@@ -23,6 +23,11 @@ pub trait Provider: Send + Sync + 'static {
     async fn transcribe(&self, _model: &str, _name: &str, _audio: &[u8]) -> Result<String, ProviderError> {
         Err(ProviderError::new(ErrorKind::Rejected, "this kind of provider does not transcribe"))
     }
+
+    /// Its key, which the bot then keeps out of history, prompts and chats.
+    fn credential(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// Receives a reply's text piece by piece.
@@ -157,7 +162,7 @@ impl ErrorKind {
 /// A model's full name, written `provider/model`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct ModelRef {
+pub(crate) struct ModelRef {
     /// The name under which the provider is set up.
     pub provider: String,
     /// The name that the provider knows; it may hold slashes.
@@ -167,7 +172,7 @@ pub struct ModelRef {
 /// A model's name lacks its provider.
 #[derive(Debug, thiserror::Error)]
 #[error("a model is written provider/model, such as ollama/qwen3, not `{0}`")]
-pub struct BadModelRef(String);
+pub(crate) struct BadModelRef(String);
 
 impl FromStr for ModelRef {
     type Err = BadModelRef;

@@ -10,7 +10,7 @@ const SHORTEST: usize = 8;
 
 /// The credentials that this process knows. Clones share one list.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<String>>>);
+pub(crate) struct Secrets(Arc<RwLock<Vec<String>>>);
 
 impl Secrets {
     /// Hides `secret` from now on.

@@ -239,10 +239,13 @@ pub(crate) struct Price {
 /// Tokens a day, in and out together.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Budget {
+#[non_exhaustive]
+pub struct Budget {
     /// For each person who is not an owner.
     pub per_person: u64,
+    /// For each owner.
     pub per_owner: Option<u64>,
+    /// For everyone together.
     pub overall: Option<u64>,
 }
 
@@ -252,19 +255,32 @@ impl Default for Budget {
     }
 }
 
+/// What keeps one person or one turn from taking all.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
+#[non_exhaustive]
+pub struct Limits {
+    /// A longer message is refused.
     pub message_bytes: usize,
+    /// For each person.
     pub messages_per_minute: u32,
+    /// Messages that wait, in each conversation.
     pub queued_per_person: u32,
+    /// Further turns wait in the store.
     pub concurrent_turns: std::num::NonZeroU16,
+    /// In one turn.
     pub tool_rounds: u32,
+    /// The middle of a longer result is left out.
     pub tool_result_bytes: usize,
+    /// Past this, the older part of a conversation is summarised.
     pub history_messages: usize,
+    /// The same in tokens.
     pub history_tokens: u32,
+    /// Until a request expires as a denial.
     pub approval_secs: u64,
-    pub shell_secs: u64,
+    /// An embedder gives this to `Bash::new`.
+    pub(crate) shell_secs: u64,
+    /// For running turns to finish at shutdown.
     pub drain_secs: u64,
 }
 

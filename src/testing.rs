@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 use crate::{
-    Channel, MessageId, Provider,
+    Channel, MessageId, Provider, Time,
     channel::{Address, Event, Inbox, Incoming, ListenError, Outgoing, Person, Profile, SendError, Tone},
     provider::{OnText, ProviderError, Reply, Request},
 };
@@ -64,7 +64,13 @@ impl MemoryChannel {
     /// Writes to the bot in a DM.
     pub fn say(&self, person: &Person, text: &str) {
         let id = MessageId(fastrand::i64(1..));
-        self.deliver(Event::Message(Incoming::new(id, Address::direct(person.id), person.clone(), text)));
+        self.deliver(Event::Message(Incoming::new(
+            id,
+            Time::now(),
+            Address::direct(person.id),
+            person.clone(),
+            text,
+        )));
     }
 
     /// Presses a button of a card.
@@ -86,7 +92,7 @@ impl MemoryChannel {
         self.sent.borrow().clone()
     }
 
-    /// Waits for a finished message that holds `text`, and gives the newest such.
+    /// Waits for a finished message that holds `text`, and gives the newest such. One sent earlier counts too.
     ///
     /// # Panics
     /// If none comes within 20 seconds.

@@ -67,7 +67,9 @@ async fn no_secret_reaches_a_log_the_store_a_prompt_or_the_chat(mut rig: Rig) {
     rig.configure("tools.allow = ['bash']\nfiles.folders = ['~']", "");
     let leak = rig.write("../leak", format!("{TOKEN} {API_KEY} marker-from-dotenv"));
     rig.start().await;
+    // A command has no draft, which could use up the fault.
     rig.chat.fail_sends([Fault::NoAnswer]);
+    rig.chat.ask(OWNER, "/status", "Portunus").await;
     rig.chat
         .ask(
             OWNER,

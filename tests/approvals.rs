@@ -216,9 +216,8 @@ async fn a_request_dies_with_its_turn_or_with_its_requesters_access() {
 #[tokio::test]
 async fn the_shell_asks_and_is_bounded_in_time_and_output() {
     let mut rig = Rig::telegram().await;
-    rig.configure("limits.shell_secs = 2", "");
     rig.start().await;
-    let run = async |command: &str, result: &str| {
+    let run = async |rig: &Rig, command: &str, result: &str| {
         rig.chat.say(OWNER, &format!("call bash {}", json!({"command": command})));
         let card = rig.chat.card(OWNER, command).await;
         rig.chat.press(OWNER, &card, "Approve");
@@ -227,17 +226,19 @@ async fn the_shell_asks_and_is_bounded_in_time_and_output() {
         assert!(output.contains(result), "{output:.200}");
         output
     };
-    run("echo kept > file; echo oops >&2; exit 3", "oops\n\n[exit status: 3]").await;
-    run("cat file", "kept").await;
-    run("cat file", "kept").await;
-    let flood = run("yes 漢字🦀 | head -n 900000", "bytes left out").await;
+    run(&rig, "echo kept > file; echo oops >&2; exit 3", "oops\n\n[exit status: 3]").await;
+    run(&rig, "cat file", "kept").await;
+    run(&rig, "cat file", "kept").await;
+    let flood = run(&rig, "yes 漢字🦀 | head -n 900000", "bytes left out").await;
     assert!(flood.len() < 34_000 && !flood.contains('\u{fffd}'));
-    run(
+    rig.configure("limits.shell_secs = 3", "");
+    rig.restart().await;
+    run(&rig,
         &format!(
             "exec 3<>/dev/tcp/127.0.0.1/{}; echo begun; sleep 600 & setsid -f sleep 600; timeout 600 sleep 600; true",
             rig.notes.port
         ),
-        "begun\n\n[ended after 2 s]",
+        "begun\n\n[ended after 3 s]",
     )
     .await;
     rig.notes

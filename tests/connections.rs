@@ -119,7 +119,10 @@ async fn catching_up_neither_repeats_what_was_refused_nor_spends_itself_on_what_
     rig.start().await;
     let group = rig.chat.group();
     rig.chat.mention(STRANGER, "refused");
-    (0..520).for_each(|_| rig.chat.write(rig.chat.in_group(OWNER, "talk")));
+    for _ in 0..5 {
+        (0..104).for_each(|_| rig.chat.write(rig.chat.in_group(OWNER, "talk")));
+        rig.chat.ask(OWNER, "/status", "This chat").await;
+    }
     rig.chat.ask(OWNER, "/admit 99", "Admitted").await;
     rig.kill().await;
     rig.chat.mention(STRANGER, "missed");

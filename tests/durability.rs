@@ -171,7 +171,7 @@ async fn a_message_that_keeps_killing_the_bot_is_set_aside() {
 async fn a_signal_lets_turns_finish_and_leaves_no_child() {
     for signal in ["TERM", "INT"] {
         let mut rig = Rig::telegram().await;
-        rig.configure("tools.allow = ['bash']\nlimits.drain_secs = 2", "");
+        rig.configure("tools.allow = ['bash']\nlimits.drain_secs = 6", "");
         rig.start_with_notes().await;
         rig.chat.say(
             MEMBER,

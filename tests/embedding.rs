@@ -8,10 +8,13 @@ use portunus::{
     history::Message,
     host::{ActivityKind, Ruling},
     provider::{Reply, Request},
+    providers::{Anthropic, Endpoint},
     testing::{MemoryChannel, ScriptedProvider},
     tool::{self, Risk},
 };
 use serde_json::json;
+
+use crate::fakes::model::{Answer, Model};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Door {
@@ -101,7 +104,50 @@ async fn activity_tells_each_step_of_a_turn() {
     );
 }
 
-/// Runs the test above in a process whose every usual place for files is one empty folder.
+#[tokio::test]
+async fn a_policy_that_changes_while_a_card_waits_still_denies() {
+    let (chat, locked) = (MemoryChannel::default(), Arc::new(std::sync::OnceLock::new()));
+    let ((bot, opened), lock) = (porter(&chat, Risk::Acts), locked.clone());
+    let conversation = async {
+        chat.say(&ada(), "porch");
+        let card = chat.expect("Approval needed").await;
+        lock.set(Ruling::Deny).unwrap();
+        chat.press(&ada(), &card, "Approve");
+        chat.expect("result: Not run").await;
+    };
+    bot.policy(move |_| locked.get().copied()).build().unwrap().run(conversation).await.unwrap();
+    assert!(opened.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_key_that_a_server_quotes_stays_out_of_the_chat() {
+    let (chat, server) = (MemoryChannel::default(), Model::start().await);
+    server.next([Answer::refusal(401, "marker-key is wrong")]);
+    let model = Anthropic::new(Endpoint::new(server.url.parse().unwrap()).api_key("marker-key"));
+    let bot = porter(&chat, Risk::Acts).0.provider("scripted", model).build().unwrap();
+    chat.say(&ada(), "hello");
+    bot.run(async { _ = chat.expect("[redacted] is wrong").await }).await.unwrap();
+}
+
+#[tokio::test]
+async fn parts_that_make_no_bot_are_refused_with_the_reason() {
+    let (folder, bot) = (tempfile::tempdir().unwrap(), || porter(&MemoryChannel::default(), Risk::Acts).0);
+    let tool = |name| tool::from_fn(name, "", Risk::Acts, async |Door { door }, _| Ok(door));
+    let first = bot().data(folder.path()).build().unwrap();
+    for (bot, reason) in [
+        (bot().model("typo/model"), "needs a provider named typo"),
+        (bot().tool(tool("open")), "two tools are named open"),
+        (bot().tool(tool("find_tools")), "two tools are named find_tools"),
+        (bot().data(folder.path()), "already running"),
+    ] {
+        assert!(bot.build().err().unwrap().to_string().contains(reason), "{reason}");
+    }
+    drop(first);
+    let error = Bot::builder().build().unwrap().run(std::future::pending()).await.unwrap_err();
+    assert_eq!(error.to_string(), "the bot has no channel");
+}
+
+/// Runs `activity_tells_each_step_of_a_turn` in a process whose every usual place for files is one empty folder.
 #[test]
 fn a_bot_without_a_data_folder_makes_no_file() {
     let folder = tempfile::tempdir().unwrap();

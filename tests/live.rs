@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    fakes::wire::Protocol,
+    fakes::{PATIENCE, chat::Board, wire::Protocol},
     rig::{OWNER, Rig},
 };
 
@@ -26,14 +26,11 @@ async fn one_conversation_goes_through_every_protocol_of_a_real_ollama() {
     let mut prompt_tokens = 0;
     for protocol in Protocol::ALL {
         rig.chat.ask(OWNER, &format!("/model {}", name(protocol)), "This chat uses").await;
-        let notice = rig
-            .chat
-            .ask(
-                OWNER,
-                "Name one animal that lives in the sea.",
-                &format!("{} cannot use tools", name(protocol)),
-            )
-            .await;
+        // It comes with the answer, which may wait for the model to be loaded.
+        let notice = format!("{} cannot use tools", name(protocol));
+        rig.chat.say(OWNER, "Name one animal that lives in the sea.");
+        let came = |board: &Board| board.posted.iter().any(|it| it.text.contains(&notice)).then_some(());
+        assert!(rig.chat.board.within(PATIENCE * 5, came).await.is_some(), "{}", rig.chat.transcript(OWNER));
         while !rig.chat.ask(OWNER, "/status", "This chat").await.text.contains("idle") {}
         let spent =
             rig.json(&["usage"]).await.into_iter().find(|row| row["model"] == name(protocol)).unwrap();

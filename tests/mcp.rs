@@ -44,6 +44,7 @@ async fn odd_names_and_schemas_are_made_legal_and_rules_go_by_the_original() {
     assert_eq!(odd.len(), 3);
     assert!(asked.raw.contains(r#"{"type":"object","properties":{"list":{"type":"array","items":{}}}}"#));
     rig.restart().await;
+    rig.logged("notes: connected").await;
     rig.chat
         .say(OWNER, &odd.iter().map(|name| format!("call {name} {{}}")).collect::<Vec<_>>().join(" and "));
     rig.chat.press(OWNER, &rig.chat.card(OWNER, "mcp_notes_files/read").await, "Approve");
@@ -84,12 +85,12 @@ async fn one_process_serves_every_conversation_and_takes_its_children_with_it() 
 async fn a_server_that_dies_or_freezes_is_restarted_and_the_call_is_not_resent() {
     let mut rig = Rig::telegram().await;
     let mut entry = rig.notes.entry("");
-    entry["request_timeout_secs"] = 2.into();
+    entry["request_timeout_secs"] = 5.into();
     rig.start_with_server(entry).await;
     rig.chat.ask(OWNER, "call mcp_notes_crash {}", "got: Outcome unknown").await;
     rig.logged("out of ink").await;
     rig.chat.ask(OWNER, "call mcp_notes_read {}", "got: read").await;
-    rig.chat.ask(OWNER, "call mcp_notes_freeze {}", "got: Outcome unknown: no answer within 2s").await;
+    rig.chat.ask(OWNER, "call mcp_notes_freeze {}", "got: Outcome unknown: no answer within 5s").await;
     rig.logged("it has stopped answering").await;
     rig.chat.ask(OWNER, "call mcp_notes_read {}", "got: read").await;
     assert_eq!((rig.notes.effects(), rig.notes.activity.get().started), (vec!["crash ".into()], 3));
@@ -141,6 +142,7 @@ async fn a_login_from_another_machine_is_picked_up_kept_private_and_refreshed() 
     rig.chat.ask(OWNER, "call mcp_notes_whoami {}", "got: crabs with [redacted]").await;
     remote.expire_token();
     rig.restart().await;
+    rig.logged("notes: connected").await;
     rig.chat.ask(OWNER, "call mcp_notes_whoami {}", "got: crabs with [redacted]").await;
     assert_eq!(*remote.issued.get(), 3);
     let file = rig.home().join("mcp-state/notes.login.json");

@@ -121,6 +121,9 @@ async fn a_stalled_stream_frees_the_chat(rig: Rig, _: Protocol) {
     rig.logged("reloaded").await;
     rig.model.next([Answer::Held(0, Say::text("never"))]);
     rig.chat.ask(OWNER, "go", "sent nothing for 1s").await;
+    rig.log.change(String::clear);
+    rig.edit_config("\nidle_secs = 1", "");
+    rig.logged("reloaded").await;
     rig.ping(OWNER).await;
 }
 

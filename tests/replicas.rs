@@ -66,6 +66,9 @@ async fn under_kills_a_pause_and_a_database_restart_all_is_answered_in_order_and
         }
         match round {
             1 => {
+                while postgres::query(rig.store.as_ref().unwrap(), "SELECT id FROM replicas").len() > 2 {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
                 victim.signal("CONT").await;
                 victim.logged("lost its leases").await;
             }
@@ -125,7 +128,6 @@ async fn an_outage_longer_than_a_lease_only_pauses_a_running_tool() {
         "exec 3<>/dev/tcp/127.0.0.1/{}; until [ -e go ]; do sleep 0.05; done; echo finished",
         rig.notes.port
     );
-    replica.logged("notes: connected").await;
     rig.chat.say(OWNER, &format!("call bash {}", json!({"command": command})));
     rig.notes.until("the command's start", |activity| activity.started == 2).await;
     postgres::control("stop -m fast").await;
@@ -204,7 +206,7 @@ async fn a_sqlite_store_is_copied_whole_over_verified_tls() {
     assert!(rig.run(&["store", "copy"]).await.stderr.contains("not empty"));
     assert!(!rig.run(&["config", "get", "store"]).await.stdout.contains("marker-store-password"));
     std::fs::remove_file(rig.home().join("portunus.db")).unwrap();
-    rig.start().await;
+    rig.start_with_notes().await;
     rig.chat.press(OWNER, &card, "Approve");
     rig.chat.expect(OWNER, "write of moved done").await;
     rig.chat.ask(OWNER, r#"call recall {"query": "keys"}"#, "under the mat").await;

@@ -124,6 +124,9 @@ impl Rig {
     pub async fn join(&mut self) {
         self.spawn(self.command(PROGRAM).arg("start"));
         self.logged("joined as replica").await;
+        if self.home().join("mcp.json").exists() {
+            self.logged("notes: connected").await;
+        }
     }
 
     pub fn edit_config(&self, old: &str, new: &str) {

@@ -236,5 +236,5 @@ async fn two_thousand_skills_stay_within_the_budget_and_are_found_by_search() {
     );
     rig.chat.ask(OWNER, "/skills", "more; /skills WORD").await;
     rig.chat.ask(OWNER, "/skill_1999", "re: ").await;
-    assert_eq!(rig.chat.board.get().menu.len(), 100);
+    rig.chat.board.until("a full menu", |board| (board.menu.len() == 100).then_some(())).await;
 }

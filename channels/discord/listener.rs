@@ -240,14 +240,9 @@ impl Session {
             speaker: original.author.display_name().into(),
             text: original.content.clone(),
         });
-        let incoming = Incoming::new(MessageId(message.id.into()), at, sender, text);
-        let incoming = Incoming {
-            sent: Time(message.id.created_at().unix_timestamp() * 1000),
-            addressed,
-            quote,
-            attachments: super::files::of(message),
-            ..incoming
-        };
+        let sent = Time(message.id.created_at().unix_timestamp() * 1000);
+        let incoming = Incoming::new(MessageId(message.id.into()), sent, at, sender, text);
+        let incoming = Incoming { addressed, quote, attachments: super::files::of(message), ..incoming };
         // Discord will not offer it again, so it waits here until the store takes it.
         while self.inbox.receive(Event::Message(incoming.clone())).await.is_err() {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -376,6 +371,7 @@ impl Session {
                     command.data.options.first().and_then(|option| option.value.as_str()).unwrap_or_default();
                 let typed = Incoming::new(
                     MessageId(command.id.into()),
+                    Time::now(),
                     at,
                     sender,
                     format!("/{} {input}", command.data.name),

@@ -86,6 +86,10 @@ fn body(message: &Outgoing) -> Value {
 
 #[async_trait]
 impl Channel for Discord {
+    fn credential(&self) -> Option<&str> {
+        Some(&self.rest.token)
+    }
+
     fn profile(&self) -> Profile {
         Profile {
             max_size: 2000,

@@ -23,7 +23,7 @@ pub(super) const BAD_TOKEN: &str =
     "Discord refused the token. Reset it in the Developer Portal under Bot, and restart.";
 
 pub(super) struct Rest {
-    token: String,
+    pub token: String,
     api: Url,
     proxy: Option<String>,
     client: reqwest012::Client,

@@ -159,6 +159,10 @@ fn answer_press(bot: Bot, id: String, receipt: &Receipt) {
 
 #[async_trait]
 impl Channel for Telegram {
+    fn credential(&self) -> Option<&str> {
+        Some(self.bot.token())
+    }
+
     fn profile(&self) -> Profile {
         let polls = self.webhook.is_none();
         Profile {

@@ -163,9 +163,9 @@ impl Message {
         };
         let addressed = mentioned
             || original.and_then(|original| original.from.as_ref()).is_some_and(|user| user.id == me.id);
-        let message = Incoming::new(self.message_id, at, self.author()?, text.trim());
+        let sent = Time(self.date.saturating_mul(1000));
+        let message = Incoming::new(self.message_id, sent, at, self.author()?, text.trim());
         Some(Event::Message(Incoming {
-            sent: Time(self.date.saturating_mul(1000)),
             addressed,
             quote,
             attachments: own.into_iter().chain(quoted).collect(),

@@ -77,6 +77,10 @@ fn loopback(address: SocketAddr) -> Result<SocketAddr, SetupError> {
 
 #[async_trait]
 impl Channel for Web {
+    fn credential(&self) -> Option<&str> {
+        Some(&self.guard.token.0)
+    }
+
     fn profile(&self) -> Profile {
         Profile { oversees: true, direct_pace: Duration::from_millis(200), ..Profile::default() }
     }

@@ -103,7 +103,7 @@ async fn say(State(console): State<Console>, Json(Said { text }): Json<Said>) ->
     let id = new_id();
     // Shown first, or a quick answer could come before it.
     console.transcript.show(id, Shown::from_person(&text, Tone::Answer));
-    let message = Incoming::new(id, Address::direct(Web::USER), operator(), &text);
+    let message = Incoming::new(id, crate::Time::now(), Address::direct(Web::USER), operator(), &text);
     let taken = console.hand_over(Event::Message(message)).await;
     taken.inspect_err(|_| console.transcript.show(id, Shown::from_person(&text, Tone::Failure)))
 }

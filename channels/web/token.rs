@@ -13,7 +13,7 @@ use crate::{channels::SetupError, files};
 const SHORTEST: usize = 16;
 
 #[derive(Clone)]
-pub(super) struct Token(String);
+pub(super) struct Token(pub String);
 
 impl Token {
     pub fn new(secret: &str) -> Result<Self, SetupError> {

@@ -136,6 +136,10 @@ impl ChatCompletions {
 
 #[async_trait]
 impl Provider for ChatCompletions {
+    fn credential(&self) -> Option<&str> {
+        self.connection.endpoint.api_key.as_deref()
+    }
+
     async fn transcribe(&self, model: &str, name: &str, audio: &[u8]) -> Result<String, ProviderError> {
         super::transcription::transcribe(&self.connection.endpoint, model, name, audio).await
     }

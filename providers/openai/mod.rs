@@ -69,7 +69,7 @@ impl Connection {
         }
         let http = self.endpoint.client()?.clone();
         let headers =
-            self.endpoint.credential("Bearer ")?.map(|key| (AUTHORIZATION, key)).into_iter().collect();
+            self.endpoint.key_header("Bearer ")?.map(|key| (AUTHORIZATION, key)).into_iter().collect();
         let address =
             Address { endpoint: self.endpoint.clone(), headers, unused_key: SecretString::default() };
         let client = Client::build(http.clone(), address);

@@ -22,6 +22,10 @@ impl Responses {
 
 #[async_trait]
 impl Provider for Responses {
+    fn credential(&self) -> Option<&str> {
+        self.0.endpoint.api_key.as_deref()
+    }
+
     async fn transcribe(&self, model: &str, name: &str, audio: &[u8]) -> Result<String, ProviderError> {
         super::transcription::transcribe(&self.0.endpoint, model, name, audio).await
     }

@@ -22,7 +22,7 @@ pub(super) async fn transcribe(
         .part("file", Part::bytes(audio.to_vec()).file_name(name.to_owned()));
     let client = endpoint.client()?;
     let mut request = client.post(endpoint.url("/audio/transcriptions")).multipart(form);
-    if let Some(key) = endpoint.credential("Bearer ")? {
+    if let Some(key) = endpoint.key_header("Bearer ")? {
         request = request.header(AUTHORIZATION, key);
     }
     let mut response =

@@ -97,8 +97,10 @@ pub(super) fn copy_store(loaded: &Loaded) -> Result<()> {
         anyhow::bail!("first name the PostgreSQL database in portunus.toml: store.url = \"postgres://...\"");
     };
     ensure!(file.exists(), "there is no SQLite database at {}", file.display());
-    let _lock =
-        loaded.home.lock("start")?.context("stop the bot first, so that nothing is written meanwhile")?;
+    let _lock = loaded
+        .home
+        .lock(crate::bot::RUNNING)?
+        .context("stop the bot first, so that nothing is written meanwhile")?;
     // The driver brings its own runtime, which cannot start inside ours.
     let copying = std::thread::spawn(move || crate::store::copy(&file, &url));
     let copied = copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

@@ -22,7 +22,7 @@ pub(super) async fn start(loaded: Loaded) -> Result<()> {
     let home = loaded.home.path().display();
     let _lock = loaded
         .home
-        .lock("start")?
+        .lock(crate::bot::RUNNING)?
         .with_context(|| format!("a bot is already running in {home}; `portunus chat` works beside it"))?;
     let (mut builder, mut usable) = (prepare(&loaded).await?, 0);
     let shutdown = signal(true)?;

@@ -1,7 +1,7 @@
 //! The folder that holds the config and the data.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::File,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::{
     Secrets,
-    files::{create_private_dir, private_file, read_text},
+    files::{create_private_dir, read_text, try_lock},
     vars::Vars,
 };
 
@@ -104,17 +104,9 @@ impl Home {
             .with_context(|| format!("cannot write {}", file.display()))
     }
 
-    /// The lock of this name, unless another process has it. It goes with the process, however that ends.
+    /// The lock of this name, unless another process has it.
     pub fn lock(&self, name: &str) -> Result<Option<File>> {
-        let path = self.0.join(format!("{name}.lock"));
-        let file = private_file().open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => {
-                Err(error).with_context(|| format!("cannot lock {}", path.display()))
-            }
-        }
+        try_lock(&self.0, name).with_context(|| format!("cannot lock {name}.lock in {}", self.0.display()))
     }
 
     /// Reads `.env`, and tells `secrets` of every variable that looks like a credential.

@@ -22,8 +22,8 @@ use crate::{
     toolbox::Listed,
 };
 
-const FIND_TOOLS: &str = "find_tools";
-const CALL_TOOL: &str = "call_tool";
+pub(super) const FIND_TOOLS: &str = "find_tools";
+pub(super) const CALL_TOOL: &str = "call_tool";
 /// Well under the 128 that OpenAI takes.
 const MOST_LISTED: usize = 64;
 const MOST_FOUND: usize = 6;

@@ -16,7 +16,7 @@ use crate::{
     settings::{Agent, Glob, Settings, ToolRules},
     store::{AuditRecord, CONFINED, CallState, Conversation, Decision, Invocation, Result, Slot, Turn, Tx},
     tool::{Always, Risk, ToolError},
-    toolbox::ToolId,
+    toolbox::{Listed, ToolId},
 };
 
 /// What decided.
@@ -106,22 +106,13 @@ pub(super) fn judge(
         grant: grant_for(tx, place, requester, &target)?,
     };
     let (tool, by_owner) = (target.invocation.tool.to_string(), standing == Standing::Owner);
-    let view = Call {
-        tool: &tool,
-        arguments: &target.invocation.arguments,
-        risk: case.risk,
-        requester,
-        by_owner,
-        channel: &place.channel,
-        at: place.at,
-    };
+    let hosts = hosts_ruling(tx, settings, place, requester, &target.invocation, case.risk)?;
     // The host's policy counts as one more rule: it overrides the defaults, and the strictest rule wins.
-    let (ruling, rule) =
-        match (rule(settings, agent, case), settings.policy.as_ref().and_then(|policy| policy(&view))) {
-            ((ruling, rule @ Rule::Configured(..)), Some(hosts)) if ruling >= hosts => (ruling, rule),
-            (_, Some(hosts)) => (hosts, Rule::Host),
-            (verdict, None) => verdict,
-        };
+    let (ruling, rule) = match (rule(settings, agent, case), hosts) {
+        ((ruling, rule @ Rule::Configured(..)), Some(hosts)) if ruling >= hosts => (ruling, rule),
+        (_, Some(hosts)) => (hosts, Rule::Host),
+        (verdict, None) => verdict,
+    };
     tx.announce(place.id, requester.id, ActivityKind::Judged(tool, ruling));
     let mut record = AuditRecord::of_call(Decision::Allowed, place, requester.id, &target.invocation);
     let state = match ruling {
@@ -148,6 +139,20 @@ pub(super) fn judge(
     };
     tx.audit(AuditRecord { rule: Some(rule.to_string()), ..record })?;
     Ok(Slot::new(call, state))
+}
+
+fn hosts_ruling(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    place: &Conversation,
+    requester: &Person,
+    Invocation { tool, arguments, .. }: &Invocation,
+    risk: Risk,
+) -> Result<Option<Ruling>> {
+    let Some(policy) = &settings.policy else { return Ok(None) };
+    let Conversation { channel, at, .. } = place;
+    let by_owner = access::standing(tx, settings, channel, requester, *at)? == Standing::Owner;
+    Ok(policy(&Call { tool: &tool.to_string(), arguments, risk, requester, by_owner, channel, at: *at }))
 }
 
 fn grant_for(tx: &Tx<'_>, place: &Conversation, requester: &Person, target: &Target) -> Result<Option<Code>> {
@@ -178,19 +183,24 @@ pub(super) fn start(
     agent: &Agent,
     turn: &Turn,
     slot: usize,
-    name: &str,
+    listed: &Listed,
 ) -> Result<Option<Permit>> {
     let Some(mut turn) = tx.still(turn)? else { return Ok(None) };
-    let (place, requester) = (turn.conversation, turn.requester.id);
-    let Some(Slot { state, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
+    let (place, person) = (turn.conversation, turn.requester.clone());
+    let Some(Slot { state, approved, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
     let CallState::Cleared(call) = state.clone() else { return Ok(None) };
-    let permit = if is_denied(settings, agent, &call.tool, name) {
-        let record = AuditRecord::of_call(Decision::Denied, &tx.conversation(place)?, requester, &call);
+    let risk = listed.tool.spec().risk;
+    let denied = is_denied(settings, agent, &call.tool, listed.called())
+        || *approved
+            && hosts_ruling(tx, settings, &tx.conversation(place)?, &person, &call, risk)?
+                == Some(Ruling::Deny);
+    let permit = if denied {
+        let record = AuditRecord::of_call(Decision::Denied, &tx.conversation(place)?, person.id, &call);
         tx.audit(AuditRecord { rule: Some("a deny rule added meanwhile".into()), ..record })?;
         *state = CallState::Done(ToolOutput::failure("Not run: a rule now denies this tool."));
         None
     } else {
-        tx.announce(place, requester, ActivityKind::Started(call.tool.to_string()));
+        tx.announce(place, person.id, ActivityKind::Started(call.tool.to_string()));
         *state = CallState::Started(call.clone());
         Some(Permit(call))
     };

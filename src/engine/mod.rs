@@ -64,11 +64,14 @@ use crate::{
     channel::MenuItem,
     host::Activity,
     settings::Settings,
-    skills::{Skills, activate_skill},
+    skills::{ACTIVATE_SKILL, Skills, activate_skill},
     store::{self, Signal, Store},
     tool::Tool,
     toolbox::Toolbox,
 };
+
+/// The tools that every bot has.
+pub(crate) const OWN_TOOLS: [&str; 3] = [ACTIVATE_SKILL, discovery::FIND_TOOLS, discovery::CALL_TOOL];
 
 /// What an engine is made from.
 pub(crate) struct Parts {
@@ -134,6 +137,10 @@ impl Engine {
             rates: Rates::default(),
             activity: broadcast::Sender::new(64),
         })
+    }
+
+    pub fn has_no_channel(&self) -> bool {
+        self.channels.is_empty()
     }
 
     /// Serves until `shutdown` or until no channel is left, then lets running turns finish.

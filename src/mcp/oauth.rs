@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::{
     Secrets,
-    files::{private_file, write_atomically},
+    files::{create_private_dir, private_file, write_atomically},
 };
 
 #[derive(Clone)]
@@ -53,6 +53,10 @@ impl Login {
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Saved)) -> Result<(), AuthError> {
+        // The bot notes each refusal here, perhaps just as `portunus mcp login` saves the tokens.
+        self.file.parent().into_iter().try_for_each(create_private_dir).map_err(internal)?;
+        let editing = private_file().open(self.file.with_extension("edit")).map_err(internal)?;
+        editing.lock().map_err(internal)?;
         let mut saved = Saved { url: Some(self.url.clone()), ..self.read() };
         change(&mut saved);
         write_atomically(&self.file, &json!(saved).to_string()).map_err(internal)

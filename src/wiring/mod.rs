@@ -51,7 +51,15 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
     for plugin in loaded.active_plugins() {
         let Factory::Tools(make) = &plugin.factory else { continue };
         match config.plugins.table(&plugin.id, &loaded.vars).and_then(|table| make(&table)) {
-            Ok(tools) => builder.tools.extend(tools),
+            Ok(tools) => tools.into_iter().for_each(|tool| match &tool.spec().name {
+                name if Builder::has_tool(&builder.tools, name) => {
+                    tracing::error!(
+                        "the tool {name} of the plugin {} is skipped: its name is taken",
+                        plugin.id
+                    );
+                }
+                _ => builder.tools.push(tool),
+            }),
             Err(problem) => tracing::error!("the plugin {} is skipped: {problem:#}", plugin.id),
         }
     }
@@ -299,10 +307,7 @@ pub(crate) fn channel_configs(loaded: &Loaded) -> BTreeMap<String, ChannelConfig
 
 pub(crate) fn channel(loaded: &Loaded, name: &str, config: &ChannelConfig) -> Result<Arc<dyn Channel>> {
     match loaded.active_plugins().find(|plugin| plugin.id == name).map(|plugin| &plugin.factory) {
-        // The console makes its token when it is first set up.
-        Some(Factory::Channel(make)) => {
-            make(&config.table(name, &loaded.vars)?).inspect(|_| hide_web_token(loaded))
-        }
+        Some(Factory::Channel(make)) => make(&config.table(name, &loaded.vars)?),
         _ => anyhow::bail!("this build has no such channel"),
     }
 }
