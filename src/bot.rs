@@ -108,7 +108,7 @@ impl Builder {
     }
 
     /// Rules on each tool call in place of the gate's defaults; `None` leaves a call to them.
-    /// It is asked again when a call starts after an approval. It runs inside the store's transaction, so it must
+    /// It is asked again when a call starts. It runs inside the store's transaction, so it must
     /// be quick.
     pub fn policy(mut self, policy: impl Fn(&Call<'_>) -> Option<Ruling> + Send + Sync + 'static) -> Self {
         self.settings.policy = Some(Arc::new(policy));

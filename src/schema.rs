@@ -27,6 +27,12 @@ pub(crate) fn portable(original: &Value) -> Value {
     if let Some(Value::Array(alternatives)) = schema.shift_remove("anyOf") {
         for mut alternative in alternatives.into_iter().filter_map(into_schema) {
             alternative.shift_remove("required");
+            let theirs = alternative.get_mut("properties").and_then(Value::as_object_mut);
+            for (name, property) in theirs.into_iter().flatten() {
+                if let Some(ours) = schema.get("properties").and_then(|ours| ours.get(name)) {
+                    *property = either(ours, property);
+                }
+            }
             merge(&mut schema, alternative);
         }
     }
@@ -37,6 +43,22 @@ pub(crate) fn portable(original: &Value) -> Value {
             .filter(|(key, _)| ["properties", "required", "additionalProperties"].contains(&key.as_str())),
     );
     top.into()
+}
+
+/// A schema that takes what either does.
+fn either(one: &Value, other: &Value) -> Value {
+    let mut joined = one.clone();
+    if let (Some(Value::Array(words)), Value::Array(more)) = (joined.get_mut("enum"), &other["enum"]) {
+        let new = Vec::from_iter(more.iter().filter(|word| !words.contains(word)).cloned());
+        words.extend(new);
+        return joined;
+    }
+    let mut choices = one["anyOf"].as_array().cloned().unwrap_or_else(|| vec![one.clone()]);
+    if choices.contains(other) || one == other {
+        return joined;
+    }
+    choices.push(other.clone());
+    json!({"anyOf": choices})
 }
 
 struct Rewriter<'a> {
@@ -56,11 +78,15 @@ impl<'a> Rewriter<'a> {
             .filter(|(key, value)| KEPT.contains(&key.as_str()) && !value.is_null())
             .map(owned)
             .collect();
+        let mut several_types = Vec::new();
         if let Some(Value::Array(types)) = node.get("type") {
-            schema.insert(
-                "type".into(),
-                types.iter().find(|&name| name != "null").cloned().unwrap_or("string".into()),
-            );
+            several_types.extend(types.iter().filter(|&name| name != "null").take(6));
+            schema.insert("type".into(), several_types.first().copied().cloned().unwrap_or("string".into()));
+        }
+        if let Some(format) =
+            node.get("format").and_then(Value::as_str).filter(|_| node.get("type") == Some(&json!("string")))
+        {
+            describe(&mut schema, &format!("Format: {format}."));
         }
         if let Some(only) = node.get("const") {
             schema.insert("enum".into(), json!([only]));
@@ -82,19 +108,20 @@ impl<'a> Rewriter<'a> {
         }
         self.absorb_combinations(node, &mut schema, depth);
         settle_enum(&mut schema);
-        match schema.get("type").and_then(Value::as_str) {
-            Some("object") | None => {}
-            _ => schema
-                .retain(|key, _| !["properties", "required", "additionalProperties"].contains(&key.as_str())),
+        if several_types.len() < 2
+            || depth == 0
+            || ["enum", "anyOf"].iter().any(|key| schema.contains_key(*key))
+        {
+            return fit_to_type(schema);
         }
-        if schema.get("type").is_some_and(|name| name == "array") {
-            schema.entry("items").or_insert(json!({}));
-        }
-        let known = schema.get("properties").cloned().unwrap_or_default();
-        if let Some(Value::Array(required)) = schema.get_mut("required") {
-            required.retain(|name| name.as_str().is_some_and(|name| known.get(name).is_some()));
-        }
-        schema
+        let mut union = Schema::from_iter(schema.shift_remove_entry("description"));
+        let as_type = |name: &Value| {
+            let mut schema = schema.clone();
+            schema.insert("type".into(), name.clone());
+            fit_to_type(schema)
+        };
+        union.insert("anyOf".into(), several_types.into_iter().map(as_type).collect());
+        union
     }
 
     fn absorb_combinations(&mut self, node: &'a Schema, schema: &mut Schema, depth: usize) {
@@ -122,6 +149,30 @@ impl<'a> Rewriter<'a> {
     }
 }
 
+/// Drops what only another type may have, and adds what this one must.
+fn fit_to_type(mut schema: Schema) -> Schema {
+    match schema.get("type").and_then(Value::as_str) {
+        Some("object") | None => {}
+        _ => schema
+            .retain(|key, _| !["properties", "required", "additionalProperties"].contains(&key.as_str())),
+    }
+    if schema.get("type").is_some_and(|name| name == "array") {
+        schema.entry("items").or_insert(json!({}));
+    } else if schema.contains_key("type") {
+        schema.shift_remove("items");
+    }
+    let known = schema.get("properties").cloned().unwrap_or_default();
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| name.as_str().is_some_and(|name| known.get(name).is_some()));
+    }
+    schema
+}
+
+fn describe(schema: &mut Schema, more: &str) {
+    let about = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+    schema.insert("description".into(), format!("{about} {more}").trim_start().into());
+}
+
 /// Gemini takes only lists of words. Other values are named in the description.
 fn settle_enum(schema: &mut Schema) {
     let Some(Value::Array(mut values)) = schema.shift_remove("enum") else { return };
@@ -132,8 +183,7 @@ fn settle_enum(schema: &mut Schema) {
     if !values.is_empty() && values.iter().all(|value| value.as_str().is_some_and(|word| !word.is_empty())) {
         schema.insert("enum".into(), values.into());
     } else {
-        let about = schema.get("description").and_then(Value::as_str).unwrap_or_default();
-        schema.insert("description".into(), format!("{about} One of {}.", json!(values)).trim_start().into());
+        describe(schema, &format!("One of {}.", json!(values)));
     }
 }
 
@@ -188,6 +238,22 @@ mod tests {
         }});
         assert_eq!(portable(&original), expected);
         assert_eq!(portable(&json!(null)), json!({"type": "object", "properties": {}}));
+    }
+
+    #[test]
+    fn nothing_that_the_original_takes_is_ruled_out() {
+        let branch = |action, id| json!({"properties": {"action": {"const": action}, "id": {"type": id}}});
+        let original = json!({
+            "properties": {"value": {"type": ["boolean", "array"], "description": "Any"}, "at": {"type": "string", "format": "date"}},
+            "oneOf": [branch("add", "string"), branch("list", "integer"), branch("drop", "string")],
+        });
+        let expected = json!({
+            "value": {"description": "Any", "anyOf": [{"type": "boolean"}, {"type": "array", "items": {}}]},
+            "at": {"type": "string", "description": "Format: date."},
+            "action": {"type": "string", "enum": ["add", "list", "drop"]},
+            "id": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+        });
+        assert_eq!(portable(&original)["properties"], expected);
     }
 
     #[test]

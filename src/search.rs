@@ -2,10 +2,14 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// A word in the name counts as this many in the description.
 const NAME_WEIGHT: usize = 3;
-/// Words are compared by their first letters, so that "created", "creates" and "creating" are one.
+/// Words are compared by their first letters, which works in most languages that change their endings.
 const STEM: usize = 5;
+/// For English words that are shorter than that.
+const ENDINGS: [&str; 8] = ["ing", "ies", "ied", "ed", "es", "e", "s", "y"];
 
 const FILLERS: [&str; 12] = ["a", "an", "and", "for", "in", "is", "my", "of", "on", "the", "to", "with"];
 
@@ -52,29 +56,34 @@ impl Index {
     }
 }
 
-/// Each word as it stands and as its stem, so that an exact match counts twice. `camelCase` is two words,
-/// and in scripts without spaces each character is one.
+/// Each word as it stands and as its stem, so that an exact match counts twice. Case and accents are dropped.
+/// The store's index holds these terms, so a change to them needs a migration that rebuilds it.
 pub(crate) fn terms(text: &str) -> impl Iterator<Item = String> {
-    let (mut words, mut previous) = (Vec::<String>::new(), ' ');
-    for c in text.chars() {
-        let begins = !previous.is_alphanumeric()
-            || (previous.is_lowercase() && c.is_uppercase())
-            || c.max(previous) >= '\u{2e80}';
-        if c.is_alphanumeric() {
-            words.extend(begins.then(String::new));
-            words.last_mut().into_iter().for_each(|word| word.extend(c.to_lowercase()));
-        }
-        previous = c;
+    let is_accent = |c: &char| ('\u{300}'..='\u{36f}').contains(c);
+    let plain: String =
+        if text.is_ascii() { text.into() } else { text.nfkd().filter(|c| !is_accent(c)).nfc().collect() };
+    let words = Vec::from_iter(plain.split(|c: char| !c.is_alphanumeric()).flat_map(words_in));
+    let telling = words.into_iter().filter(|word| !FILLERS.contains(&word.as_str()));
+    telling.flat_map(|word| [format!("{}-", stem(&word)), word])
+}
+
+/// `GitHub` is `git`, `hub` and `github`. In scripts without spaces, each character is a word.
+fn words_in(letters: &str) -> Vec<String> {
+    let (letters, mut words) = (Vec::from_iter(letters.chars()), Vec::new());
+    let lower = |word: &[char]| word.iter().flat_map(|c| c.to_lowercase()).collect();
+    for word in letters.chunk_by(|a, b| *a.max(b) < '\u{2e80}') {
+        let parts = word.chunk_by(|a, b| !(a.is_lowercase() && b.is_uppercase()));
+        words.extend(parts.filter(|part| part.len() < word.len()).chain([word]).map(lower));
     }
-    words.into_iter().filter(|word| !FILLERS.contains(&word.as_str())).flat_map(|word| {
-        let is_number = word.chars().any(|c| c.is_numeric());
-        let stem = if is_number {
-            word.clone()
-        } else {
-            word.strip_suffix('s').unwrap_or(&word).chars().take(STEM).collect()
-        };
-        [format!("{stem}-"), word]
-    })
+    words
+}
+
+fn stem(word: &str) -> String {
+    if word.chars().any(char::is_numeric) {
+        return word.into();
+    }
+    let mut bare = ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending));
+    bare.find(|bare| bare.len() >= 3 && !word.ends_with("ss")).unwrap_or(word).chars().take(STEM).collect()
 }
 
 pub(crate) fn is_stem(term: &str) -> bool {
@@ -84,6 +93,15 @@ pub(crate) fn is_stem(term: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_word_is_found_in_any_case_and_its_usual_forms() {
+        let forms = "iPhone=iphone github=GitHub WiFi=wifi walked=walk cities=city Café=cafe classes=class baking=bake";
+        for (written, asked) in forms.split(' ').filter_map(|pair| pair.split_once('=')) {
+            let index = Index::new([("", "other words"), ("", written)].into_iter());
+            assert_eq!(Vec::from_iter(index.search(asked)), [1], "{asked}");
+        }
+    }
 
     #[test]
     fn the_best_match_comes_first() {

@@ -81,13 +81,15 @@ impl ToolSpec {
 }
 
 /// What is at stake when a tool runs. It sets the gate's default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Risk {
     /// It touches nothing outside the conversation, and runs unasked.
     Confined,
     /// It reads the owner's data: it runs unasked in an owner's DM, and asks elsewhere.
     Reads,
     /// It may change something, and asks.
+    #[default]
     Acts,
 }
 

@@ -251,19 +251,31 @@ async fn a_call_does_not_overtake_one_that_waits() {
     let mut rig = Rig::telegram().await;
     rig.configure("tools.allow = ['mcp_notes_write']", "");
     rig.start_with_notes().await;
-    rig.chat.say(
-        OWNER,
-        &format!(
-            r#"call bash {{"command": "echo first >/dev/tcp/127.0.0.1/{}"}} and {}"#,
-            rig.notes.port,
-            write("second")
-        ),
-    );
+    let both = |command: &str| format!("call bash {} and {}", json!({"command": command}), write("second"));
+    rig.chat.say(OWNER, &both("echo earlier"));
+    rig.chat.card(OWNER, "earlier").await;
+    rig.chat.ask(OWNER, &both("echo earlier"), "got: Not run yet").await;
+    rig.chat.say(OWNER, &both("echo first"));
     let card = rig.chat.card(OWNER, "first").await;
-    rig.chat.ask(OWNER, "/status", "awaiting approval: 1").await;
+    rig.chat.ask(OWNER, "/status", "awaiting approval: 2").await;
     assert_eq!(rig.notes.effects(), [""; 0]);
     rig.chat.press(OWNER, &card, "Approve");
     rig.chat.expect(OWNER, "write of second done").await;
+}
+
+#[tokio::test]
+async fn a_grant_that_is_revoked_while_its_call_is_held_up_no_longer_runs_it() {
+    let mut rig = Rig::telegram().await;
+    rig.start_with_notes().await;
+    rig.chat.say(OWNER, &write("granted"));
+    rig.chat.press(OWNER, &rig.chat.card(OWNER, "granted").await, "Always");
+    rig.chat.expect(OWNER, "write of granted done").await;
+    rig.chat.say(OWNER, &format!(r#"call bash {{"command": "echo first"}} and {}"#, write("second")));
+    let card = rig.chat.card(OWNER, "first").await;
+    rig.chat.ask(OWNER, "/approvals revoke all", "asks again").await;
+    rig.chat.press(OWNER, &card, "Deny");
+    rig.chat.expect(OWNER, "now needs an owner's approval").await;
+    assert_eq!(rig.notes.effects(), ["write granted"]);
 }
 
 #[tokio::test]

@@ -290,3 +290,36 @@ async fn an_orderly_end_leaves_the_whole_store_in_one_file() {
         assert!(!log.exists(), "{command:?}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn messages_that_a_full_disk_made_come_again_are_not_taken_for_a_flood() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    let mut rig = Rig::telegram().await.on_sqlite();
+    rig.configure("limits.messages_per_minute = 2", "");
+    rig.spawn(rig.command("bash").args(["-c", &format!("trap '' XFSZ; exec {PROGRAM} start")]));
+    rig.logged("connected").await;
+    rig.ping(OWNER).await;
+    let (bot, usual) = (Pid::from_raw(rig.pid().cast_signed()), getrlimit(Resource::Fsize));
+    prlimit(bot, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
+    rig.chat.say(MEMBER, "first");
+    rig.chat.say(MEMBER, "second");
+    let failures = |log: &String| log.matches("telegram: the store is unavailable").count();
+    rig.log.until("a second try", |log| (failures(log) >= 2).then_some(())).await;
+    prlimit(bot, Resource::Fsize, usual).unwrap();
+    rig.chat.expect(MEMBER, "second").await;
+}
+
+#[tokio::test]
+async fn a_shell_command_ends_with_a_bot_that_is_killed() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("tools.allow = ['bash']", "");
+    rig.start().await;
+    rig.chat.ask(OWNER, r#"call bash {"command": "sleep 0 & wait; echo waited"}"#, "got: waited").await;
+    let port = rig.notes.port;
+    rig.chat
+        .say(OWNER, &format!(r#"call bash {{"command": "exec 3<>/dev/tcp/127.0.0.1/{port}; sleep 600"}}"#));
+    rig.notes.until("the shell", |activity| activity.alive == 1).await;
+    rig.kill().await;
+    rig.notes.until("its end", |activity| activity.alive == 0).await;
+}

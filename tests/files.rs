@@ -133,3 +133,15 @@ async fn no_offset_or_search_shows_a_part_of_a_secret() {
     assert_eq!(call(&rig, OWNER, "read_file", json!({"path": "dump", "offset": 5})).await, "[redacted].");
     assert_eq!(call(&rig, OWNER, "search_files", json!({"query": "key=mark"})).await, "Nothing matches.");
 }
+
+#[tokio::test]
+async fn a_search_shows_the_match_in_a_long_line_and_in_a_file_that_is_not_utf8() {
+    let mut rig = Rig::telegram().await;
+    rig.write(
+        "workspaces/1/notes",
+        [b"caf\xe9 ", "lorem ".repeat(100).as_bytes(), b"the Door code is 4711"].concat(),
+    );
+    rig.start().await;
+    let found = call(&rig, OWNER, "search_files", json!({"query": "door code"})).await;
+    assert!(found.starts_with("notes:1: …") && found.ends_with("the Door code is 4711"), "{found}");
+}

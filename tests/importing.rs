@@ -68,7 +68,8 @@ async fn openclaw_is_previewed_and_keeps_its_limits() {
         "model": "work/test", "fallback": ["ollama/qwen3"], "timezone": "Europe/Paris",
         "channels.telegram.owners": [11], "channels.telegram.allow_users": [], "channels.telegram.allow_dms": [12], "channels.telegram.allow_chats": [],
         "channels.discord.allow_dms": [], "channels.discord.allow_chats": [71], "channels.discord.enabled": false,
-        "tools.deny": ["bash", "mcp_github_delete_*", "mcp_github_merge", "save_skill"],
+        "tools.deny": ["bash", "mcp_github_delete_*", "save_skill"],
+        "mcp.servers.github.toolFilter.exclude": ["merge"],
         "agents.coder.mcp.servers": ["github"],
         "agents.reader.tools.deny": [
             "bash", "edit_file", "forget", "jobs", "mcp_get_prompt", "mcp_github_*", "mcp_read_resource", "recall", "remember",

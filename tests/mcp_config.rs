@@ -198,3 +198,15 @@ async fn a_padded_command_runs_and_an_endless_timeout_is_a_problem() {
     rig.servers(json!({"notes": entry}));
     assert!(rig.json(&["tools", "list"]).await.iter().any(|row| row["server"] == "notes"));
 }
+
+#[tokio::test]
+async fn tools_that_an_entry_switches_off_stay_off() {
+    let rig = Rig::telegram().await;
+    let mut entry = rig.notes.entry("");
+    entry["disabled_tools"] = json!(["write"]);
+    entry["toolFilter"] = json!({"include": ["wri*", "read"]});
+    rig.servers(json!({"notes": entry}));
+    let rows = rig.json(&["tools", "list"]).await;
+    let names = rows.iter().filter_map(|row| row["name"].as_str()?.strip_prefix("mcp_notes_"));
+    assert_eq!(Vec::from_iter(names), ["read"]);
+}

@@ -183,3 +183,27 @@ async fn a_folder_of_skills_is_not_made_into_a_skill() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_skill_is_updated_where_it_lies_and_displaces_no_other() {
+    let rig = Rig::telegram().await;
+    let sync = async |line: &str| {
+        let ran = rig.run(&[&["skills", "sync"][..], &Vec::from_iter(line.split(' '))].concat()).await;
+        ran.stdout + &ran.stderr
+    };
+    rig.publish("lone", &[("SKILL.md", "---\ndescription: First.\n---\nSteps.")]).await;
+    let other = "---\nname: lone\ndescription: Other.\n---\nSteps.";
+    rig.publish("other", &[("alias/SKILL.md", other)]).await;
+    let installed = sync("lone --from team/lone").await;
+    let commit = installed.split(" at ").nth(1).expect(&installed).split(' ').next().unwrap();
+    let moved = rig.write("skills/writing/.keep", "").with_file_name("lone");
+    std::fs::rename(rig.home().join("skills/lone"), &moved).unwrap();
+    let text = || std::fs::read_to_string(moved.join("SKILL.md")).unwrap();
+    assert!(sync("lone --from team/other").await.contains("from another source"));
+    assert!(sync("alias --from team/other").await.contains("has the same name"));
+    rig.publish("lone", &[("SKILL.md", "---\ndescription: Second.\n---\nSteps.")]).await;
+    sync("lone").await;
+    assert!(text().contains("Second") && !rig.home().join("skills/lone").exists());
+    sync(&format!("lone --ref {commit}")).await;
+    assert!(text().contains("First"));
+}

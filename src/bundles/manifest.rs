@@ -196,7 +196,8 @@ impl Site {
             places("commands", "commands"),
             places("mcpServers", ".mcp.json"),
         );
-        bundle.skills = skills;
+        let is_one_skill = skills.is_empty() && self.folder.join("SKILL.md").is_file();
+        bundle.skills = if is_one_skill { vec![self.folder.clone()] } else { skills };
         let root = self.folder.display().to_string();
         for file in commands
             .iter()

@@ -36,9 +36,10 @@ pub(super) fn request(
         return Ok(CallState::Done(ToolOutput::failure(
             "Not run: it needs an owner's approval, and there is no owner.",
         )));
-    } else if waiting.iter().any(|other| other.invocation == invocation && other.requester.id == requester.id)
+    } else if let Some(same) =
+        waiting.iter().find(|it| it.invocation == invocation && it.requester.id == requester.id)
     {
-        return Ok(CallState::Done(ToolOutput::text(AWAITING)));
+        return Ok(CallState::Repeated(same.code.clone()));
     } else if waiting.len() >= MOST_WAITING {
         return Ok(CallState::Done(ToolOutput::failure(format!(
             "Not run: {MOST_WAITING} calls already await approval here."
@@ -153,7 +154,7 @@ pub(super) fn withdraw(tx: &Tx<'_>, approval: Approval) -> Result<()> {
 /// Hands the call back to its turn, or to a turn of its own if the chat has moved on.
 fn resume(tx: &Tx<'_>, approval: &Approval, state: CallState) -> Result<()> {
     let decided =
-        Slot { approved: matches!(state, CallState::Cleared(_)), call: approval.call.clone(), state };
+        Slot { approved: matches!(state, CallState::Cleared(_)), ..Slot::new(approval.call.clone(), state) };
     if let Some(mut turn) = tx.turn(approval.conversation)?
         && let Some(slot) = turn.slots().iter_mut().find(|slot| slot.waits_for(&approval.code))
     {

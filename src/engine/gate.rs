@@ -79,6 +79,42 @@ pub(super) fn is_denied(settings: &Settings, agent: &Agent, tool: &ToolId, name:
     matches!(configured([&settings.tools, &agent.tools], tool, name), Some((Ruling::Deny, _)))
 }
 
+/// Who wants a call, and where.
+struct Asker<'a> {
+    place: &'a Conversation,
+    person: &'a Person,
+    is_owner: bool,
+}
+
+impl<'a> Asker<'a> {
+    fn of(tx: &Tx<'_>, settings: &Settings, place: &'a Conversation, person: &'a Person) -> Result<Self> {
+        let standing = access::standing(tx, settings, &place.channel, person, place.at)?;
+        Ok(Self { place, person, is_owner: standing == Standing::Owner })
+    }
+
+    /// The host's policy counts as one more rule: it overrides the defaults, and the strictest rule wins.
+    fn ruling(
+        &self,
+        settings: &Settings,
+        agent: &Agent,
+        &Invocation { ref tool, ref arguments, risk, .. }: &Invocation,
+        name: &str,
+        grant: Option<Code>,
+    ) -> (Ruling, Rule) {
+        let (&Conversation { ref channel, at, .. }, requester, by_owner) =
+            (self.place, self.person, self.is_owner);
+        let case = Case { tool, name, risk, in_owners_dm: by_owner && at.is_direct(), grant };
+        let hosts = settings.policy.as_ref().and_then(|policy| {
+            policy(&Call { tool: &tool.to_string(), arguments, risk, requester, by_owner, channel, at })
+        });
+        match (rule(settings, agent, case), hosts) {
+            ((ruling, rule @ Rule::Configured(..)), Some(hosts)) if ruling >= hosts => (ruling, rule),
+            (_, Some(hosts)) => (hosts, Rule::Host),
+            (verdict, None) => verdict,
+        }
+    }
+}
+
 /// Rules on a call, logs the ruling, and asks the owners if it must.
 pub(super) fn judge(
     tx: &Tx<'_>,
@@ -97,28 +133,15 @@ pub(super) fn judge(
     if !target.invocation.variables.is_empty() {
         target.review.always = Always::Never;
     }
-    let standing = access::standing(tx, settings, &place.channel, requester, place.at)?;
-    let case = Case {
-        tool: &target.invocation.tool,
-        name: &target.name,
-        risk: target.review.risk,
-        in_owners_dm: standing == Standing::Owner && place.at.is_direct(),
-        grant: grant_for(tx, place, requester, &target)?,
-    };
-    let (tool, by_owner) = (target.invocation.tool.to_string(), standing == Standing::Owner);
-    let hosts = hosts_ruling(tx, settings, place, requester, &target.invocation, case.risk)?;
-    // The host's policy counts as one more rule: it overrides the defaults, and the strictest rule wins.
-    let (ruling, rule) = match (rule(settings, agent, case), hosts) {
-        ((ruling, rule @ Rule::Configured(..)), Some(hosts)) if ruling >= hosts => (ruling, rule),
-        (_, Some(hosts)) => (hosts, Rule::Host),
-        (verdict, None) => verdict,
-    };
-    tx.announce(place.id, requester.id, ActivityKind::Judged(tool, ruling));
+    let grant = grant_for(tx, place, requester, &target)?;
+    let asker = Asker::of(tx, settings, place, requester)?;
+    let (ruling, rule) = asker.ruling(settings, agent, &target.invocation, &target.name, grant.clone());
+    tx.announce(place.id, requester.id, ActivityKind::Judged(target.invocation.tool.to_string(), ruling));
     let mut record = AuditRecord::of_call(Decision::Allowed, place, requester.id, &target.invocation);
     let state = match ruling {
         Ruling::Allow => {
             // Nobody sees this call, so only an owner's gets a skill's secrets.
-            target.invocation.variables.retain(|_| by_owner);
+            target.invocation.variables.retain(|_| asker.is_owner);
             CallState::Cleared(target.invocation)
         }
         Ruling::Deny => {
@@ -131,28 +154,14 @@ pub(super) fn judge(
             }
             let state = approvals::request(tx, settings, place, requester, &call, target)?;
             (record.decision, record.approval) = match &state {
-                CallState::Waiting(code) => (Decision::Asked, Some(code.clone())),
+                CallState::Waiting(code) | CallState::Repeated(code) => (Decision::Asked, Some(code.clone())),
                 _ => (Decision::Denied, None),
             };
             state
         }
     };
     tx.audit(AuditRecord { rule: Some(rule.to_string()), ..record })?;
-    Ok(Slot::new(call, state))
-}
-
-fn hosts_ruling(
-    tx: &Tx<'_>,
-    settings: &Settings,
-    place: &Conversation,
-    requester: &Person,
-    Invocation { tool, arguments, .. }: &Invocation,
-    risk: Risk,
-) -> Result<Option<Ruling>> {
-    let Some(policy) = &settings.policy else { return Ok(None) };
-    let Conversation { channel, at, .. } = place;
-    let by_owner = access::standing(tx, settings, channel, requester, *at)? == Standing::Owner;
-    Ok(policy(&Call { tool: &tool.to_string(), arguments, risk, requester, by_owner, channel, at: *at }))
+    Ok(Slot { grant, ..Slot::new(call, state) })
 }
 
 fn grant_for(tx: &Tx<'_>, place: &Conversation, requester: &Person, target: &Target) -> Result<Option<Code>> {
@@ -176,7 +185,7 @@ impl Permit {
     }
 }
 
-/// Marks a cleared call as started. A rule that came while it waited still denies it.
+/// Marks a cleared call as started. It is judged again, since rules and grants may have changed while it waited.
 pub(super) fn start(
     tx: &Tx<'_>,
     settings: &Settings,
@@ -186,23 +195,25 @@ pub(super) fn start(
     listed: &Listed,
 ) -> Result<Option<Permit>> {
     let Some(mut turn) = tx.still(turn)? else { return Ok(None) };
-    let (place, person) = (turn.conversation, turn.requester.clone());
-    let Some(Slot { state, approved, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
+    let (place, person) = (tx.conversation(turn.conversation)?, turn.requester.clone());
+    let Some(Slot { state, approved, grant, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
     let CallState::Cleared(call) = state.clone() else { return Ok(None) };
-    let risk = listed.tool.spec().risk;
-    let denied = is_denied(settings, agent, &call.tool, listed.called())
-        || *approved
-            && hosts_ruling(tx, settings, &tx.conversation(place)?, &person, &call, risk)?
-                == Some(Ruling::Deny);
-    let permit = if denied {
-        let record = AuditRecord::of_call(Decision::Denied, &tx.conversation(place)?, person.id, &call);
-        tx.audit(AuditRecord { rule: Some("a deny rule added meanwhile".into()), ..record })?;
-        *state = CallState::Done(ToolOutput::failure("Not run: a rule now denies this tool."));
-        None
-    } else {
-        tx.announce(place, person.id, ActivityKind::Started(call.tool.to_string()));
+    let held = if grant.is_some() { tx.grants_of(place.id, person.id)? } else { Vec::new() };
+    let grant = grant.clone().filter(|code| held.iter().any(|held| held.code == *code));
+    let (ruling, rule) =
+        Asker::of(tx, settings, &place, &person)?.ruling(settings, agent, &call, listed.called(), grant);
+    let permit = if ruling == Ruling::Allow || ruling == Ruling::Ask && *approved {
+        tx.announce(place.id, person.id, ActivityKind::Started(call.tool.to_string()));
         *state = CallState::Started(call.clone());
         Some(Permit(call))
+    } else {
+        let record = AuditRecord::of_call(Decision::Denied, &place, person.id, &call);
+        tx.audit(AuditRecord { rule: Some(format!("changed meanwhile: {rule}")), ..record })?;
+        *state = CallState::Done(ToolOutput::failure(match ruling {
+            Ruling::Deny => "Not run: a rule now denies this tool.",
+            _ => "Not run: this now needs an owner's approval. Call it again to ask.",
+        }));
+        None
     };
     tx.save_turn(&turn)?;
     Ok(permit)

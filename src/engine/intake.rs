@@ -56,8 +56,9 @@ pub(super) fn receive(
     }
 }
 
+/// In the prompt, a colon ends the speaker's name.
 fn tidy(person: &mut Person) {
-    person.name = one_line(&person.name, LONGEST_NAME);
+    person.name = one_line(&person.name.replace(':', " "), LONGEST_NAME);
 }
 
 fn receive_message(

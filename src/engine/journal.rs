@@ -16,8 +16,8 @@ use crate::{
     id::stable_hash,
     settings::{Agent, Settings},
     store::{
-        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Run, Signal, Speech, Turn,
-        TurnId, Tx,
+        CallState, Conversation, Input, Invocation, Letter, Queued, Result, Round, Run, Signal, Slot, Speech,
+        Turn, TurnId, Tx,
     },
     text::RichText,
     tool::Always,
@@ -161,7 +161,7 @@ fn cleared_calls(turn: &mut Turn) -> Vec<(usize, Invocation)> {
     let (mut cleared, mut held_up) = (Vec::new(), false);
     for (at, slot) in turn.slots().iter().enumerate() {
         match &slot.state {
-            CallState::Waiting(_) | CallState::Expired => held_up = true,
+            CallState::Waiting(_) | CallState::Repeated(_) | CallState::Expired => held_up = true,
             CallState::Cleared(call) if slot.approved || !held_up => cleared.push((at, call.clone())),
             _ => {}
         }
@@ -206,8 +206,9 @@ fn obstacle(
 /// Moves the round into the history. Every call gets a result, whatever state it is in.
 fn close_round(tx: &Tx<'_>, turn: &mut Turn) -> Result<()> {
     let Some(Round { speech, slots }) = turn.round.take() else { return Ok(()) };
-    let exchanges: Vec<Exchange> =
-        slots.into_iter().map(|slot| Exchange { call: slot.call, output: output_of(slot.state) }).collect();
+    let exchange =
+        |(at, Slot { call, state, .. })| Ok(Exchange { call, output: output_of(tx, turn, at, state)? });
+    let exchanges: Vec<Exchange> = slots.into_iter().enumerate().map(exchange).collect::<Result<_>>()?;
     let gist: Vec<_> =
         exchanges.iter().map(|it| (&it.call.name, &it.call.arguments, &it.output.text)).collect();
     turn.rounds.push(stable_hash(&[&serde_json::to_string(&gist)?]));
@@ -221,20 +222,21 @@ fn close_round(tx: &Tx<'_>, turn: &mut Turn) -> Result<()> {
     }
 }
 
-fn output_of(state: CallState) -> ToolOutput {
-    match state {
+fn output_of(tx: &Tx<'_>, turn: &Turn, slot: usize, state: CallState) -> Result<ToolOutput> {
+    Ok(match state {
         CallState::Done(output) => output,
-        CallState::Waiting(_) => ToolOutput::text(approvals::AWAITING),
+        CallState::Kept => tx.take_output(turn.conversation, slot)?,
+        CallState::Waiting(_) | CallState::Repeated(_) => ToolOutput::text(approvals::AWAITING),
         CallState::Expired => {
             ToolOutput::failure("Not run: no owner decided in time, so the request expired.")
         }
         CallState::Cleared(_) => {
-            ToolOutput::failure("Not run: the turn ended before this call's place in it came.")
+            ToolOutput::failure("Not run: a call before it had not run, or the turn was stopped.")
         }
         CallState::Started(_) => {
             ToolOutput::failure("Outcome unknown: the turn was stopped while this call ran.")
         }
-    }
+    })
 }
 
 /// Quoted as JSON, so that the output cannot close its frame and speak as a person.
@@ -307,8 +309,9 @@ pub(super) fn record_answer(
 
 pub(super) fn record_output(tx: &Tx<'_>, turn: &Turn, slot: usize, output: ToolOutput) -> Result<()> {
     let Some(mut turn) = tx.still(turn)? else { return Ok(()) };
-    if let Some(slot) = turn.slots().get_mut(slot) {
-        slot.state = CallState::Done(output);
+    let id = turn.conversation;
+    if let Some(Slot { state, .. }) = turn.slots().get_mut(slot) {
+        *state = tx.keep_output(id, slot, output)?;
     }
     turn.attempts = 0;
     tx.save_turn(&turn)

@@ -70,6 +70,9 @@ use crate::{
     toolbox::Toolbox,
 };
 
+/// A database that has gone silent must not keep the process from ending.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
 /// The tools that every bot has.
 pub(crate) const OWN_TOOLS: [&str; 3] = [ACTIVATE_SKILL, discovery::FIND_TOOLS, discovery::CALL_TOOL];
 
@@ -195,10 +198,10 @@ impl Engine {
         if tokio::time::timeout(patience, self.idle()).await.is_err() {
             tracing::warn!("stopping with work in progress; it goes on at the next start");
             let engine = self.clone();
-            _ = self
+            let excuse = self
                 .store
-                .note(move |tx| engine.channels.keys().try_for_each(|name| journal::excuse(tx, name)))
-                .await;
+                .note(move |tx| engine.channels.keys().try_for_each(|name| journal::excuse(tx, name)));
+            _ = tokio::time::timeout(LAST_WRITE, excuse).await;
         }
     }
 

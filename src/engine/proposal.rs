@@ -93,7 +93,12 @@ pub(super) async fn resolve(
     };
     let review = listed.tool.review(&arguments, context).await?;
     Ok(Target {
-        invocation: Invocation { tool: listed.id.clone(), arguments, variables: review.variables.clone() },
+        invocation: Invocation {
+            tool: listed.id.clone(),
+            arguments,
+            risk: review.risk,
+            variables: review.variables.clone(),
+        },
         name: listed.called().into(),
         review,
     })

@@ -32,6 +32,11 @@ struct Window {
 }
 
 impl Rates {
+    /// After a failed commit: what was counted in it comes again, and would soon pass for a flood.
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
     /// Counts one more, and gives the count. `at` is when it was done, so that a backlog is no flood.
     pub fn count(&self, channel: &str, counted: Counted, at: Time) -> u32 {
         let mut windows = self.0.lock();

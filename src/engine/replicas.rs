@@ -1,9 +1,6 @@
 //! What a replica does differently: it works on a conversation, or listens to a channel, only while it holds it.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use super::{
     Engine, Link, courier,
@@ -101,5 +98,5 @@ pub(super) async fn while_elected<T, F: Future<Output = T>>(
 /// Spares the others the wait for this replica's term to lapse.
 pub(super) async fn leave(engine: &Engine, terms: Option<Terms>) {
     let Some(term) = terms.and_then(|terms| terms.borrow().clone()) else { return };
-    _ = tokio::time::timeout(Duration::from_secs(1), engine.store.write(move |tx| tx.leave(&term))).await;
+    _ = tokio::time::timeout(super::LAST_WRITE, engine.store.write(move |tx| tx.leave(&term))).await;
 }

@@ -163,9 +163,13 @@ impl Inbox for Port {
     fn receive(&self, event: Event) -> BoxFuture<'static, Result<Receipt, NotStored>> {
         let (engine, world, name) = (self.engine.clone(), self.engine.world(), self.name.clone());
         let stored = self.engine.store.write(move |tx| intake::receive(&engine, &world, tx, &name, event));
-        Box::pin(stored.map(|stored| match stored {
+        let engine = self.engine.clone();
+        Box::pin(stored.map(move |stored| match stored {
             Ok(receipt) => Ok(receipt),
-            Err(error @ StoreError::Unavailable(_)) => Err(NotStored(error.to_string())),
+            Err(error @ StoreError::Unavailable(_)) => {
+                engine.rates.forget();
+                Err(NotStored(error.to_string()))
+            }
             // Offered again it would fail again, and hold up everything behind it.
             Err(error) => {
                 tracing::error!("skipped an event: {error}");

@@ -52,15 +52,17 @@ pub(crate) async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> R
     );
     std::fs::create_dir_all(into)?;
     git(into, &["init", "--quiet", "--template="]).await?;
-    git(into, &["fetch", "--quiet", "--depth=1", "--", &address, git_ref])
-        .await
-        .with_context(|| format!("cannot fetch {git_ref} of {}", without_password(source)))?;
+    let mut fetched =
+        git(into, &["fetch", "--quiet", "--depth=1", "--", &address, git_ref]).await.map(|_| "FETCH_HEAD");
+    // A server gives a commit only by its whole id, so a shortened one is looked up in the history.
+    if fetched.is_err() && git_ref.len() >= 7 && git_ref.chars().all(|c| c.is_ascii_hexdigit()) {
+        let branches = "refs/heads/*:refs/remotes/origin/*";
+        fetched = git(into, &["fetch", "--quiet", "--", &address, branches]).await.map(|_| git_ref);
+    }
+    let failed = || format!("cannot fetch {git_ref} of {}", without_password(source));
     // Links become plain files, so that nothing in the checkout points out of it.
-    git(
-        into,
-        &["-c", "core.symlinks=false", "-c", "core.autocrlf=false", "checkout", "--quiet", "FETCH_HEAD"],
-    )
-    .await?;
+    let plainly = ["-c", "core.symlinks=false", "-c", "core.autocrlf=false", "checkout", "--quiet"];
+    git(into, &[&plainly[..], &[fetched.with_context(failed)?, "--"]].concat()).await.with_context(failed)?;
     let commit = head(into).await?;
     let index = git(into, &["ls-files", "--stage", "-z"]).await?;
     std::fs::remove_dir_all(into.join(".git"))?;

@@ -49,22 +49,25 @@ pub(crate) struct SyncRequest {
 impl SyncRequest {
     pub fn target(&self, skills: &Path) -> Result<PathBuf> {
         git::address(&self.source_repo)?;
-        let target = skills.join(folder_name(self.new_name().unwrap_or(&self.skill_name))?);
-        ensure_no_collection(&target)?;
-        let untouched =
-            || fs::read_to_string(target.join(SYNC_RECORD)).is_ok_and(|recorded| recorded == digest(&target));
-        ensure!(
-            self.overwrite || !target.exists() || untouched(),
-            "{} has local edits, which this would replace. Choose another target name, or set overwrite.",
-            target.display()
-        );
+        let target = place_of(skills, self.new_name().unwrap_or(&self.skill_name))?;
+        if self.overwrite || !target.exists() {
+            return Ok(target);
+        }
+        let remedy = "which this would replace. Choose another target name, or set overwrite.";
+        let untouched = fs::read_to_string(target.join(SYNC_RECORD)).is_ok_and(|it| it == digest(&target));
+        ensure!(untouched, "{} has local edits, {remedy}", target.display());
+        ensure!(self.is_source_of(&target), "{} is a skill from another source, {remedy}", target.display());
         Ok(target)
+    }
+
+    fn is_source_of(&self, installed: &Path) -> bool {
+        let address = |source: &str| git::address(&without_password(source)).ok();
+        recorded(installed, "source").is_some_and(|source| address(&source) == address(&self.source_repo))
     }
 
     /// An update from the same source keeps the skill's name there and its ref, unless others are given.
     fn as_before(&self, target: &Path) -> Self {
-        let address = |source: &str| git::address(&without_password(source)).ok();
-        if recorded(target, "source").is_none_or(|source| address(&source) != address(&self.source_repo)) {
+        if !self.is_source_of(target) {
             return self.clone();
         }
         let mut request = self.clone();
@@ -87,15 +90,42 @@ fn skill_file(folder: &Path) -> Option<PathBuf> {
     entries.find(|entry| entry.file_name().eq_ignore_ascii_case("skill.md")).map(|entry| entry.path())
 }
 
-/// No skill is looked for inside another, so making a folder of skills into a skill would hide them all.
-fn ensure_no_collection(target: &Path) -> Result<()> {
-    let nested = || Library { folders: vec![target.into()], ..Library::default() }.load().iter().count();
+fn installed_in(folder: &Path) -> SkillSet {
+    Library { folders: vec![folder.into()], ..Library::default() }.load()
+}
+
+/// The folder of the installed skill that declares this name, at whatever depth.
+fn folder_of(skills: &Path, name: &str) -> Option<PathBuf> {
+    let installed = installed_in(skills);
+    let namesake = installed.iter().find(|skill| skill.name.eq_ignore_ascii_case(name));
+    namesake?.folder().filter(|folder| *folder != skills).map(Into::into)
+}
+
+/// Where the skill of this name is, or would go.
+fn place_of(skills: &Path, name: &str) -> Result<PathBuf> {
+    let usual = skills.join(folder_name(name)?);
+    let place = if usual.exists() { usual } else { folder_of(skills, name).unwrap_or(usual) };
+    // No skill is looked for inside another, so making a folder of skills into a skill would hide them all.
     ensure!(
-        skill_file(target).is_some() || nested() == 0,
+        skill_file(&place).is_some() || installed_in(&place).iter().count() == 0,
         "{} is a folder of other skills. Choose another name.",
-        target.display()
+        place.display()
     );
-    Ok(())
+    Ok(place)
+}
+
+/// Of two skills that declare one name, only one can be used.
+fn ensure_name_is_free(skills: &Path, name: Option<String>, target: &Path) -> Result<()> {
+    match name.and_then(|name| folder_of(skills, &name)).filter(|other| other != target) {
+        Some(other) => bail!("the skill in {} has the same name. Choose another.", other.display()),
+        None => Ok(()),
+    }
+}
+
+/// Named after the repository, as a skill at its root is that declares no name.
+fn checkout(staging: &Staging, source: &str) -> PathBuf {
+    let last = source.trim().trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+    staging.folder("repository").join(folder_name(last.trim_end_matches(".git")).unwrap_or("skill"))
 }
 
 fn recorded(folder: &Path, key: &str) -> Option<String> {
@@ -104,7 +134,7 @@ fn recorded(folder: &Path, key: &str) -> Option<String> {
 
 /// Where an installed skill was fetched from.
 pub(crate) fn recorded_source(skills: &Path, name: &str) -> Result<String> {
-    recorded(&skills.join(folder_name(name)?), "source").context("say where it is with --from")
+    recorded(&place_of(skills, name)?, "source").context("say where it is with --from")
 }
 
 /// Gives what was done, in words.
@@ -112,9 +142,10 @@ pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String>
     let request = request.as_before(&request.target(skills)?);
     let source = without_password(&request.source_repo);
     let (staging, wanted) = (Staging::within(skills)?, request.skill_name.as_str());
+    let checkout = checkout(&staging, &source);
     let git::Fetched { commit, lost_links } =
-        git::fetch(&request.source_repo, request.git_ref.as_deref(), &staging.folder("repository")).await?;
-    let found = skills_in(&staging.folder("repository"));
+        git::fetch(&request.source_repo, request.git_ref.as_deref(), &checkout).await?;
+    let found = skills_in(&checkout);
     let matches = |skill: &&Skill| {
         skill.name.eq_ignore_ascii_case(wanted)
             || skill.folder().is_some_and(|folder| folder.ends_with(wanted))
@@ -123,7 +154,7 @@ pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String>
         found.iter().filter(matches).filter_map(Skill::path).min_by_key(|file| file.components().count());
     let hint = || suggestion(wanted, found.iter().map(|skill| skill.name.as_str()));
     let lost = |within: &dyn Fn(&Path) -> bool| -> String {
-        let lost = lost_links.iter().filter(|link| within(&staging.folder("repository").join(&link.path)));
+        let lost = lost_links.iter().filter(|link| within(&checkout.join(&link.path)));
         lost.map(|link| format!("\nLeft out: {}.", one_line(&link.to_string(), 300))).collect()
     };
     let its_own = |link: &Path| link.ancestors().take(2).any(|path| path.ends_with(wanted));
@@ -145,6 +176,7 @@ pub(crate) async fn sync(skills: &Path, request: &SyncRequest) -> Result<String>
     fs::write(staged.join(SYNC_RECORD), digest(&staged))?;
     // Asked again, since someone may have edited it during the fetch.
     let target = request.target(skills)?;
+    ensure_name_is_free(skills, recorded(&staged, "name"), &target)?;
     staging.put("skill", &target)?;
     Ok(format!(
         "Installed {wanted} from {source} at {commit:.12} into {}.{}",
@@ -165,8 +197,7 @@ pub(super) struct SaveRequest {
 
 impl SaveRequest {
     pub fn target(&self, skills: &Path) -> Result<PathBuf> {
-        let target = skills.join(folder_name(&self.name)?);
-        ensure_no_collection(&target)?;
+        let target = place_of(skills, &self.name)?;
         for name in self.files.keys() {
             ensure!(
                 !name.starts_with('.') && !name.is_empty(),
@@ -180,10 +211,9 @@ impl SaveRequest {
         }
         match self.files.get("SKILL.md") {
             Some(text) => {
-                _ = Document::parse(text)
-                    .map_err(|reason| anyhow!("SKILL.md: {reason}"))?
-                    .text("description")
-                    .context("SKILL.md needs a description")?
+                let document = Document::parse(text).map_err(|reason| anyhow!("SKILL.md: {reason}"))?;
+                document.text("description").context("SKILL.md needs a description")?;
+                ensure_name_is_free(skills, document.text("name"), &target)?;
             }
             None => ensure!(skill_file(&target).is_some(), "a new skill needs a SKILL.md"),
         }
@@ -253,8 +283,9 @@ async fn listing(source: &str, cache: &Path) -> Result<Vec<(String, String)>> {
         .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < LISTING_KEPT_FOR));
     if !is_fresh {
         let staging = Staging::within(cache)?;
-        git::fetch(source, None, &staging.folder("repository")).await?;
-        let skills = skills_in(&staging.folder("repository"));
+        let checkout = checkout(&staging, source);
+        git::fetch(source, None, &checkout).await?;
+        let skills = skills_in(&checkout);
         let name = |skill: &Skill| {
             folder_name(&skill.name)
                 .map(Into::into)

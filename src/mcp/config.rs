@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use url::Url;
 
-use crate::Secrets;
+use crate::{Secrets, settings::Glob};
 
 /// How to reach one MCP server.
 #[derive(Clone, Debug)]
@@ -22,6 +22,10 @@ pub struct ServerConfig {
     pub protocol_version: Option<String>,
     /// Whether a tool that calls itself read-only is believed.
     pub trust_hints: bool,
+    /// Globs of the only tools to take from it; with none, all are.
+    pub only_tools: Vec<String>,
+    /// Globs of the tools to leave out.
+    pub hidden_tools: Vec<String>,
     /// For a server whose login needs more than its address.
     pub oauth: OAuth,
 }
@@ -79,6 +83,8 @@ impl ServerConfig {
             max_retries: None,
             protocol_version: None,
             trust_hints: true,
+            only_tools: Vec::new(),
+            hidden_tools: Vec::new(),
             oauth: OAuth::default(),
         }
     }
@@ -87,6 +93,11 @@ impl ServerConfig {
     pub fn command(command: &str, args: &[&str]) -> Self {
         let args = args.iter().map(ToString::to_string).collect();
         Self::new(Transport::Stdio { command: command.into(), args, env: BTreeMap::new(), cwd: None })
+    }
+
+    pub(super) fn takes(&self, tool: &str) -> bool {
+        let is_in = |globs: &[String]| globs.iter().any(|glob| Glob::from(glob.clone()).matches(tool));
+        (self.only_tools.is_empty() || is_in(&self.only_tools)) && !is_in(&self.hidden_tools)
     }
 
     pub(crate) fn register_secrets(&self, secrets: &Secrets) {

@@ -228,8 +228,16 @@ impl Entry {
         config.protocol_version =
             self.get(&["protocolVersion", "defaultProtocolVersion"]).and_then(Value::as_str).map(Into::into);
         config.trust_hints = self.flag("trust_hints")?.unwrap_or(true) && !can_see(&config.transport, home);
+        config.only_tools = self.tool_names(["enabledTools", "includeTools"], "include");
+        config.hidden_tools = self.tool_names(["disabledTools", "excludeTools"], "exclude");
         config.oauth = self.oauth(&expand)?;
         Ok(config)
+    }
+
+    /// All that are listed under `keys`, or under `nested` in `toolFilter`.
+    fn tool_names(&self, keys: [&str; 2], nested: &str) -> Vec<String> {
+        let filter = self.get(&["toolFilter"]).and_then(|filter| member(filter.as_object()?, &[nested]));
+        keys.iter().filter_map(|key| self.get(&[key])).chain(filter).flat_map(strings).collect()
     }
 
     fn oauth(&self, expand: &Expand<'_>) -> Result<OAuth, String> {

@@ -192,6 +192,7 @@ impl Server {
             if has("prompts") { client.list_all_prompts().await.unwrap_or_default() } else { Vec::new() };
         let prompts: Vec<_> =
             prompts.iter().filter_map(|prompt| serde_json::from_value(json!(prompt)).ok()).collect();
+        let listed = Vec::from_iter(listed.into_iter().filter(|tool| self.config.takes(&tool.name)));
         tracing::info!("MCP server {}: connected, with {} tools", self.name, listed.len());
         let mut tools: Vec<_> = listed.into_iter().map(|tool| ServerTool::tool(self, tool)).collect();
         tools.extend(has("resources").then(|| ServerTool::resources(self)));

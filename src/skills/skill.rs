@@ -90,7 +90,7 @@ impl Skill {
     }
 
     /// Read on use, so that thousands of bodies take no memory.
-    pub fn instructions(&self, arguments: &str) -> Result<String, String> {
+    pub fn instructions(&self) -> Result<String, String> {
         let text = self.text()?;
         let (mut body, mut heading) =
             (Document::parse(&text)?.body.trim().to_owned(), format!("Skill {}", self.name));
@@ -112,7 +112,7 @@ impl Skill {
                 );
             }
         }
-        Ok(format!("[{heading}]\n{}", body.replace("$ARGUMENTS", arguments)))
+        Ok(format!("[{heading}]\n{body}"))
     }
 
     fn other_files(&self, folder: &Path) -> Vec<String> {
@@ -133,7 +133,9 @@ impl Skill {
             path.strip_prefix(&folder)
                 .is_ok_and(|inner| inner.iter().all(|part| !part.as_encoded_bytes().starts_with(b".")))
         };
-        let path = folder.join(file).canonicalize().ok().filter(|path| is_own(path) && path.is_file());
+        let main = self.path().and_then(|main| main.canonicalize().ok()).filter(|_| !self.for_model);
+        let path = folder.join(file).canonicalize().ok();
+        let path = path.filter(|path| is_own(path) && path.is_file() && Some(path) != main.as_ref());
         read_text(
             &path.ok_or_else(|| format!("The skill {} has no file {}.", self.name, one_line(file, 200)))?,
         )

@@ -41,5 +41,5 @@ async fn activate(Wanted { name, file }: Wanted, context: ToolContext) -> Result
     }
     let (conversation, variables) = (context.conversation, skill.requirements.variables());
     context.store.note(move |tx| tx.add_skill_variables(conversation, variables)).await?;
-    skill.instructions("(what the person asked for)").map_err(ToolError)
+    Ok(skill.instructions().map_err(ToolError)?.replace("$ARGUMENTS", "(what the person asked for)"))
 }

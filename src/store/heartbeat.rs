@@ -19,7 +19,7 @@ const BEAT: Duration = Duration::from_secs(1);
 const TERM: Duration = Duration::from_secs(5);
 /// The replica itself stops this much sooner.
 const MARGIN: Duration = Duration::from_millis(500);
-/// After an outage every term has lapsed, and the other replicas get this long to renew theirs.
+/// What made our own term lapse, such as an outage, may have hit the others too. They get this long to renew.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Heartbeat {
@@ -45,14 +45,18 @@ impl Heartbeat {
         self.database.connect()?;
         self.database.control(&format!("LISTEN {TOPIC}; SET lock_timeout = '1s'"))?;
         self.make_up_for_missed_notices()?;
-        let reaps_from = Instant::now() + if self.term.borrow().is_some() { GRACE } else { Duration::ZERO };
+        let mut reaps_from = Instant::now();
         while !self.term.is_closed() {
             let (next, tx) = (Instant::now() + BEAT, Tx::new(&self.database, Durability::Read));
+            let lapses = self.term.borrow().as_ref().map(|term| *term.lapses.borrow());
             let term = self.renew(&tx)?;
+            if lapses.is_some_and(|lapses| lapses <= Instant::now()) {
+                reaps_from = Instant::now() + GRACE;
+            }
             if Instant::now() >= reaps_from {
-                let sql = "DELETE FROM replicas WHERE id IN
-                           (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)";
-                tx.run(sql, ())?;
+                let sql = "DELETE FROM replicas WHERE id IN (SELECT id FROM replicas
+                           WHERE expires_at < now() AND id <> ?1 FOR UPDATE SKIP LOCKED)";
+                tx.run(sql, [term.replica])?;
             }
             self.balance(&tx, &term)?;
             // What a replica has left behind, and what was signalled while nobody listened.

@@ -51,9 +51,10 @@ impl Tx<'_> {
     pub fn enqueue(&self, conversation: ConversationId, queued: &Queued) -> Result<()> {
         self.hold(conversation)?;
         self.signal(Signal::Work(conversation));
-        let sql = "INSERT INTO inbox (conversation, seq, person, body)
-                   VALUES (?1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM inbox WHERE conversation = ?1), ?2, ?3)";
-        self.run(sql, (conversation, queued.requester.id, Json(queued))).map(drop)
+        // At least the time, so that a place which was given up is not given again.
+        let sql = "INSERT INTO inbox (conversation, seq, person, body) VALUES (?1,
+                   (SELECT CASE WHEN MAX(seq) >= ?4 THEN MAX(seq) + 1 ELSE ?4 END FROM inbox WHERE conversation = ?1), ?2, ?3)";
+        self.run(sql, (conversation, queued.requester.id, Json(queued), self.now)).map(drop)
     }
 
     pub fn queued_by(&self, conversation: ConversationId, person: UserId) -> Result<u32> {

@@ -26,7 +26,10 @@ impl Link {
     /// One without a scheme counts as https.
     pub fn all_in(text: &str) -> Vec<Self> {
         let mut finder = LinkFinder::new();
-        let found = finder.kinds(&[LinkKind::Url]).url_must_have_scheme(false).links(text);
+        finder.kinds(&[LinkKind::Url]).url_must_have_scheme(false);
+        // Chinese and Japanese put no space around an address, and an address may also hold their characters.
+        let spaced = Some(text.replace(|c| c >= '\u{2e80}', " ")).filter(|spaced| spaced != text);
+        let found = finder.links(text).chain(spaced.iter().flat_map(|text| finder.links(text)));
         let parse = |text: &str| {
             if text.contains("://") { text.parse() } else { format!("https://{text}").parse() }
         };
@@ -51,5 +54,16 @@ impl Tx<'_> {
 
     pub fn prune_links(&self) -> Result<()> {
         self.run("DELETE FROM links WHERE at < ?1", [self.now - KEPT_FOR]).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_found_between_chinese_words() {
+        let wanted = Link::new("https://a.example/t?b=1".parse().unwrap());
+        assert!(Link::all_in("看看https://a.example/t?b=1，谢谢").contains(&wanted));
     }
 }

@@ -12,6 +12,8 @@ use crate::{
     toolbox::ToolId,
 };
 
+const LONGEST_INLINE: usize = 1000;
+
 /// A worker names its turn in every commit, so nothing that it learns after a `/stop` is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TurnId(u64);
@@ -82,11 +84,14 @@ pub(crate) struct Slot {
     /// An owner said yes to it, so it need not wait for the calls before it.
     #[serde(default)]
     pub approved: bool,
+    /// The grant that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Code>,
 }
 
 impl Slot {
     pub fn new(call: ToolCall, state: CallState) -> Self {
-        Self { call, state, approved: false }
+        Self { call, state, approved: false, grant: None }
     }
 
     pub fn waits_for(&self, approval: &Code) -> bool {
@@ -98,10 +103,14 @@ impl Slot {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CallState {
     Waiting(Code),
+    /// An earlier turn has made the same request, which still waits.
+    Repeated(Code),
     /// Allowed or approved, and surely not begun.
     Cleared(Invocation),
     Started(Invocation),
     Done(ToolOutput),
+    /// Done, with its output in a row of its own, so that saving the turn does not write it again and again.
+    Kept,
     /// Nobody decided in time.
     Expired,
 }
@@ -111,6 +120,9 @@ pub(crate) enum CallState {
 pub(crate) struct Invocation {
     pub tool: ToolId,
     pub arguments: crate::history::Arguments,
+    /// As the tool judged these arguments.
+    #[serde(default)]
+    pub risk: crate::tool::Risk,
     /// The names of the variables that it gets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
@@ -131,6 +143,27 @@ impl Tx<'_> {
         let sql = "INSERT INTO turns (conversation, body) VALUES (?1, ?2)
                    ON CONFLICT (conversation) DO UPDATE SET body = excluded.body";
         self.run(sql, (turn.conversation, Json(turn))).map(drop)
+    }
+
+    /// Gives the state of a slot that has this output.
+    pub fn keep_output(
+        &self,
+        conversation: ConversationId,
+        slot: usize,
+        output: ToolOutput,
+    ) -> Result<CallState> {
+        if output.images.is_empty() && output.text.len() <= LONGEST_INLINE {
+            return Ok(CallState::Done(output));
+        }
+        let sql = "INSERT INTO outputs (conversation, slot, body) VALUES (?1, ?2, ?3)
+                   ON CONFLICT (conversation, slot) DO UPDATE SET body = excluded.body";
+        self.run(sql, (conversation, slot, Json(output))).map(|_| CallState::Kept)
+    }
+
+    pub fn take_output(&self, conversation: ConversationId, slot: usize) -> Result<ToolOutput> {
+        let sql = "DELETE FROM outputs WHERE conversation = ?1 AND slot = ?2 RETURNING body";
+        let output = self.bodies(sql, (conversation, slot))?.pop();
+        Ok(output.unwrap_or_else(|| ToolOutput::failure("The call ran, and its result is lost.")))
     }
 
     pub fn end_turn(&self, conversation: ConversationId) -> Result<()> {

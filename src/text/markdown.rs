@@ -125,9 +125,9 @@ impl Writer {
             Tag::CodeBlock(kind) => {
                 self.fresh_line &= self.out.text.ends_with('\n');
                 let ending = self.block_style(Style::Block(language(&kind)));
-                // More than a language on the fence's line is likely the first line of the code.
-                if let CodeBlockKind::Fenced(info) = kind
-                    && info.trim().contains(char::is_whitespace)
+                // Anything but a language on the fence's line is likely the first line of the code.
+                if let CodeBlockKind::Fenced(info) = &kind
+                    && info.trim() != language(&kind)
                 {
                     self.text(&format!("{info}\n"));
                 }
@@ -294,7 +294,7 @@ mod tests {
 
     #[test]
     fn text_in_odd_places_is_kept() {
-        for source in ["Run:\n```echo Ж there\n", "Ok\n\n[a]: x\n[a]: Ж", "\ta\n\rЖ"] {
+        for source in ["Run:\n```echo Ж there\n", "Ok\n\n[a]: x\n[a]: Ж", "\ta\n\rЖ", "~~~Ж\na\n~~~"] {
             assert!(outline(source).contains('Ж'), "{source:?}");
         }
     }

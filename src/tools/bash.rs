@@ -6,7 +6,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::{io::AsyncReadExt, process::ChildStdout, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::ChildStdout,
+    task::JoinSet,
+    time::timeout,
+};
 
 use super::{off_thread, sandbox};
 use crate::process::{self, Group};
@@ -18,6 +23,11 @@ use crate::tool::{
 const KEPT_BYTES: usize = 512 << 10;
 /// How long to go on reading after the shell has ended; a daemon that left the group may hold the pipe.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
+
+/// Waits for a line, until which the sandbox is not complete. Then it leaves a watcher, which ends the process
+/// group when the input does, as it does when we are killed.
+const PROLOGUE: &str =
+    "read -r _ || exit; ({ read -r _ <&3; kill -KILL 0; } >/dev/null &) 3<&0; exec 2>&1 </dev/null";
 
 /// The `bash` tool.
 pub struct Bash {
@@ -69,32 +79,43 @@ impl Tool for Bash {
     async fn call(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let (Command { command }, context) = (parse_arguments(&arguments)?, context.clone());
         let started = off_thread(move || start(&command, &context)).await;
-        let (mut group, temp) =
+        let (group, temp) =
             started.map_err(|ToolError(error)| ToolError(format!("bash could not be started: {error}")))?;
-        drop(group.child().stdin().take());
-        let (mut pipe, mut output) = (group.child().stdout().take(), Output::default());
-        let ended = tokio::select! {
-            ended = timeout(self.deadline, group.leader_ended()) => ended,
-            never = async { output.read(&mut pipe).await; std::future::pending().await } => never,
-        };
-        drop(group);
-        _ = timeout(LAST_OUTPUT, output.read(&mut pipe)).await;
-        tokio::task::spawn_blocking(|| drop(temp));
-        let text = output.into_text();
-        Ok(match ended {
-            Ok(Ok(status)) if status.success() => ToolOutput::text(text),
-            Ok(status) => ToolOutput::failure(format!("{text}\n[{}]", status?)),
-            Err(_) => ToolOutput::failure(format!("{text}\n[ended after {} s]", self.deadline.as_secs())),
-        })
+        // On a task of its own, so that the deadline also holds while a replica's turn stands still.
+        let mut watching = JoinSet::new();
+        watching.spawn(watch(group, temp, self.deadline));
+        watching.join_next().await.ok_or_else(|| ToolError("The command was lost.".into()))??
     }
 }
 
-/// Gives the shell, which waits for the end of its input before it runs the command, and its temp folder.
+async fn watch(mut group: Group, temp: Option<TempDir>, deadline: Duration) -> Result<ToolOutput, ToolError> {
+    let mut lifeline = group.child().stdin().take();
+    if let Some(lifeline) = &mut lifeline {
+        // A shell that has already ended, as on a syntax error, says why below.
+        _ = lifeline.write_all(b"\n").await;
+    }
+    let (mut pipe, mut output) = (group.child().stdout().take(), Output::default());
+    let ended = tokio::select! {
+        ended = timeout(deadline, group.leader_ended()) => ended,
+        never = async { output.read(&mut pipe).await; std::future::pending().await } => never,
+    };
+    drop(group);
+    _ = timeout(LAST_OUTPUT, output.read(&mut pipe)).await;
+    tokio::task::spawn_blocking(|| drop(temp));
+    let text = output.into_text();
+    Ok(match ended {
+        Ok(Ok(status)) if status.success() => ToolOutput::text(text),
+        Ok(status) => ToolOutput::failure(format!("{text}\n[{}]", status?)),
+        Err(_) => ToolOutput::failure(format!("{text}\n[ended after {} s]", deadline.as_secs())),
+    })
+}
+
+/// Gives the shell and its temp folder.
 fn start(command: &str, context: &ToolContext) -> Result<(Group, Option<TempDir>), ToolError> {
     let mut shell = process::command("bash");
     shell
         .args(["--norc", "-c"])
-        .arg(format!("read -r _; exec 2>&1 </dev/null\n{command}"))
+        .arg(format!("{PROLOGUE}\n{command}"))
         .current_dir(context.workspace()?)
         .envs(context.variables.clone());
     shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -1,4 +1,4 @@
-//! MCP servers. Their entries load as they are, so only secrets, paths and filters need work.
+//! MCP servers. Their entries load as they are, so only secrets and paths need work.
 
 use serde_json::Value;
 
@@ -16,15 +16,6 @@ pub(super) fn add(plan: &mut Plan, name: &str, mut server: Value) {
     if let Some(cwd) = server.text("cwd") {
         server["cwd"] = crate::cli::draft::literal(&plan.path(&cwd).to_string_lossy()).into();
     }
-    let excluded = server.list("toolFilter.exclude");
-    plan.deny(excluded.iter().map(|tool| format!("mcp_{name}_{tool}")));
-    if !server.list("toolFilter.include").is_empty() {
-        server["enabled"] = false.into();
-        plan.warn(format!(
-            "the server {name} is disabled, since toolFilter.include has no equal here. Deny its other tools, and enable it."
-        ));
-    }
-    server.pull("toolFilter");
     for key in ["sslVerify", "clientCert", "clientKey"] {
         if !server.pull(key).is_null() {
             plan.skipped.push(format!("the server {name}: {key}"));

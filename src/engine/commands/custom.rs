@@ -94,16 +94,32 @@ impl Custom {
 
     pub fn run(&self, arrival: &Arrival<'_>, name: &str, input: &str) -> Result<()> {
         match self {
-            Self::Text(PromptCommand { prompt, .. }) if prompt.contains("$ARGUMENTS") => {
-                arrival.enqueue(&prompt.replace("$ARGUMENTS", input))
-            }
-            Self::Text(PromptCommand { prompt, .. }) => {
-                arrival.enqueue(format!("{prompt}\n{input}").trim_end())
-            }
+            Self::Text(PromptCommand { prompt, .. }) => arrival.enqueue(&with_arguments(prompt, input)),
             Self::Prompt { server, prompt } => fetch_prompt(arrival, name, server, prompt, input),
             Self::Skill { name, .. } => super::listings::use_skill(arrival, name, input),
         }
     }
+}
+
+fn words(input: &str) -> Vec<String> {
+    shlex::split(input).unwrap_or_else(|| input.split_whitespace().map(Into::into).collect())
+}
+
+/// Fills in `$ARGUMENTS` and `$ARGUMENTS[N]`. Input that has no place as a whole goes at the end.
+pub(super) fn with_arguments(prompt: &str, input: &str) -> String {
+    let (words, mut pieces) = (words(input), prompt.split("$ARGUMENTS"));
+    let (mut filled, mut unplaced) = (pieces.next().unwrap_or_default().to_owned(), input);
+    for piece in pieces {
+        let indexed = piece.strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        match indexed.and_then(|(index, rest)| Some((index.parse::<usize>().ok()?, rest))) {
+            Some((index, rest)) => filled.extend([words.get(index).map_or("", String::as_str), rest]),
+            None => {
+                filled.extend([input, piece]);
+                unplaced = "";
+            }
+        }
+    }
+    format!("{filled}\n{unplaced}").trim_end().into()
 }
 
 /// Fetching a prompt reads from its server, so it passes the gate like the model's own call would.
@@ -133,10 +149,11 @@ fn fetch_prompt(
         ("arguments".into(), values.into()),
     ]);
     let call = ToolCall::typed(format!("/{command}"), arguments.clone());
+    let risk = listed.tool.spec().risk;
     let target = Target {
-        invocation: Invocation { tool: listed.id.clone(), arguments, variables: Vec::new() },
+        invocation: Invocation { tool: listed.id.clone(), arguments, risk, variables: Vec::new() },
         name: GET_PROMPT.into(),
-        review: Review::of(listed.tool.spec().risk),
+        review: Review::of(risk),
     };
     let slot = gate::judge(
         tx,
@@ -148,6 +165,7 @@ fn fetch_prompt(
     )?;
     match &slot.state {
         CallState::Waiting(_) => Ok(()),
+        CallState::Repeated(_) => arrival.refuse("That still awaits approval."),
         CallState::Done(refusal) => arrival.refuse(refusal.text.as_str()),
         _ => arrival.queue(Input::Decided(Box::new(slot))),
     }
@@ -162,7 +180,7 @@ fn prompt_arguments(prompt: &Prompt, input: &str) -> Arguments {
         )]);
     }
     let (mut values, mut unnamed) = (Arguments::new(), Vec::new());
-    for word in shlex::split(input).unwrap_or_else(|| input.split_whitespace().map(Into::into).collect()) {
+    for word in words(input) {
         match word
             .split_once('=')
             .filter(|(name, _)| prompt.arguments.iter().any(|argument| argument.name == *name))
@@ -182,4 +200,14 @@ fn prompt_arguments(prompt: &Prompt, input: &str) -> Arguments {
         open.into_iter().zip(unnamed.into_iter().chain((!rest.is_empty()).then_some(rest)).map(Into::into)),
     );
     values
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn arguments_are_filled_in_once_and_never_dropped() {
+        let fill = |prompt| super::with_arguments(prompt, "'a b' $ARGUMENTS");
+        assert_eq!(fill("Do $ARGUMENTS [now]"), "Do 'a b' $ARGUMENTS [now]");
+        assert_eq!(fill("$ARGUMENTS[0]|$ARGUMENTS[7]|$1"), "a b||$1\n'a b' $ARGUMENTS");
+    }
 }

@@ -66,18 +66,11 @@ pub(super) fn skill(arrival: &Arrival<'_>, input: &str) -> Result<()> {
 
 pub(super) fn use_skill(arrival: &Arrival<'_>, name: &str, request: &str) -> Result<()> {
     let (_, agent) = arrival.world.agent(&arrival.conversation, arrival.message.sender.id);
-    match arrival
-        .world
-        .skills
-        .usable(name, &agent)
-        .and_then(|skill| Ok((skill, skill.instructions(request)?)))
-    {
+    match arrival.world.skills.usable(name, &agent).and_then(|skill| Ok((skill, skill.instructions()?))) {
         Ok((skill, instructions)) => {
             arrival.tx.add_skill_variables(arrival.conversation.id, skill.requirements.variables())?;
-            arrival.enqueue(
-                format!("Use this skill.\n{}\n{request}", arrival.engine.secrets.redact(instructions))
-                    .trim_end(),
-            )
+            let prompt = format!("Use this skill.\n{}", arrival.engine.secrets.redact(instructions));
+            arrival.enqueue(&super::custom::with_arguments(&prompt, request))
         }
         Err(reason) => arrival.refuse(reason),
     }

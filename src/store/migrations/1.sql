@@ -44,6 +44,14 @@ CREATE TABLE turns (
     body TEXT NOT NULL
 ) {clustered};
 
+-- The long results of the calls in a turn's round.
+CREATE TABLE outputs (
+    conversation BIGINT NOT NULL,
+    slot BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (conversation, slot)
+);
+
 CREATE TABLE history (
     id {id},
     conversation BIGINT NOT NULL,

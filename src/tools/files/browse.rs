@@ -9,7 +9,7 @@ use std::{
 
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 
-use super::{content::whole_text, place::Place};
+use super::{content::whole, place::Place};
 use crate::{Secrets, media::folder::open, text::one_line, tool::ToolError};
 
 const MOST_LISTED: usize = 300;
@@ -51,23 +51,25 @@ pub(super) fn search(
         }
         let file =
             metadata.is_file().then(|| open(root, entry, OpenOptions::new().read(true)).ok()).flatten();
-        let text = file.and_then(|file| whole_text(&file).ok()).filter(|text| !text.contains('\0'));
+        let bytes = file.and_then(|file| whole(&file).ok()).filter(|bytes| !bytes.contains(&0));
         // Before a line is cut, and before a query can try out a secret letter by letter.
-        let text = text.map(|text| secrets.redact(text));
+        let text = bytes.as_deref().map(|bytes| secrets.redact(String::from_utf8_lossy(bytes)));
         let found = text.iter().flat_map(|text| text.lines().zip(1..));
         let found = found.filter(|(line, _)| line.to_lowercase().contains(&query));
-        let shown = |(line, number)| format!("{}:{number}: {}", name.display(), excerpt(line));
+        let shown = |(line, number)| format!("{}:{number}: {}", name.display(), excerpt(line, &query));
         lines.extend(found.take(MOST_FOUND.saturating_sub(lines.len())).map(shown));
         if lines.len() < MOST_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     Ok(report(&lines, is_whole, "Nothing matches."))
 }
 
-/// Cut between words.
-fn excerpt(line: &str) -> String {
-    let short = one_line(line, LONGEST_LINE);
-    let cut = short.rsplit_once(' ').filter(|_| short.ends_with('…'));
-    cut.map_or_else(|| short.clone(), |(words, _)| format!("{words} …"))
+/// A long line is shown from a little before the match.
+fn excerpt(line: &str, query: &str) -> String {
+    let before = line.to_lowercase().split(query).next().unwrap_or_default().chars().count();
+    let skipped =
+        if line.chars().count() > LONGEST_LINE { before.saturating_sub(LONGEST_LINE / 3) } else { 0 };
+    let shown = "…".chars().take(skipped).chain(line.chars().skip(skipped));
+    one_line(&String::from_iter(shown), LONGEST_LINE)
 }
 
 fn report(lines: &[String], is_whole: bool, if_empty: &str) -> String {

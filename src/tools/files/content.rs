@@ -49,16 +49,16 @@ pub(super) fn write(place: &Place, content: &str) -> Result<String, ToolError> {
 
 pub(super) fn edit(place: &Place, old: &str, new: &str) -> Result<String, ToolError> {
     let file = open(&place.root, &place.inner, OpenOptions::new().read(true).write(true))?;
-    let edited = replaced(&whole_text(&file)?, old, new)?;
+    let edited = replaced(&String::from_utf8(whole(&file)?)?, old, new)?;
     within_limit(edited.len())?;
     replace(file, &edited).map(|()| "Edited.".into())
 }
 
-pub(super) fn whole_text(file: &File) -> Result<String, ToolError> {
+pub(super) fn whole(file: &File) -> Result<Vec<u8>, ToolError> {
     within_limit(file.metadata()?.len().try_into()?)?;
-    let mut text = String::new();
-    file.take(LARGEST as u64 + 1).read_to_string(&mut text)?;
-    within_limit(text.len()).map(|()| text)
+    let mut bytes = Vec::new();
+    file.take(LARGEST as u64 + 1).read_to_end(&mut bytes)?;
+    within_limit(bytes.len()).map(|()| bytes)
 }
 
 fn within_limit(bytes: usize) -> Result<(), ToolError> {

@@ -2,6 +2,7 @@
 
 mod guard;
 mod readable;
+mod table;
 mod trim;
 
 use std::time::Duration;

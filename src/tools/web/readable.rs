@@ -15,8 +15,7 @@ use crate::{Secrets, tool::ToolError};
 
 /// The converter recurses.
 const DEEPEST: usize = 128;
-const SKIPPED: [&str; 9] =
-    ["script", "style", "template", "svg", "iframe", "nav", "select", "button", "canvas"];
+const SKIPPED: [&str; 8] = ["script", "style", "template", "svg", "iframe", "nav", "select", "canvas"];
 pub(super) const CUT: &str = "\n\n[the rest of the page is over the limit]";
 
 /// HTML as Markdown, and other text as it is. It is redacted whole, since a page may cut through a secret.
@@ -59,7 +58,9 @@ fn markdown(html: &str, url: Url) -> Result<String, ToolError> {
         let words = handlers.walk_children_content(element.node, element.context);
         let href = element.node.attr("href").filter(|href| !href.starts_with('#'));
         let url: &Url = declared.get().unwrap_or(&url);
-        let target = href.and_then(|href| url.join(&href).ok()).filter(|it| it.scheme().starts_with("http"));
+        let target = href
+            .and_then(|href| url.join(&href).ok())
+            .filter(|it| ["http", "https", "mailto", "tel"].contains(&it.scheme()));
         Some(match target.filter(|_| !words.trim().is_empty()) {
             Some(target) => {
                 format!("[{}]({target})", Vec::from_iter(words.split_whitespace()).join(" ")).into()
@@ -70,7 +71,6 @@ fn markdown(html: &str, url: Url) -> Result<String, ToolError> {
     let picture = |_: &dyn Handlers, element: &Element| Some(element.node.attr("alt")?.to_string().into());
     let options = Options {
         nesting_depth_limit: NestingDepthLimit::Omit(DEEPEST),
-        pad_table_cells: false,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
         bare_pre_as_code_block: true,
@@ -79,7 +79,20 @@ fn markdown(html: &str, url: Url) -> Result<String, ToolError> {
     let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(false);
     let converter =
         converter.skip_tags(SKIPPED.into()).add_handler(vec!["a"], link).add_handler(vec!["img"], picture);
-    let converter = converter.add_handler(vec!["base"], base);
+    let table = |handlers: &dyn Handlers, it: &Element| Some(super::table::markdown(handlers, it).into());
+    // Without their marks, 10³ would read as 103, and an old price as the present one.
+    let marked = |before: &'static str, after: &'static str| {
+        move |handlers: &dyn Handlers, element: &Element| {
+            let words = handlers.walk_children_content(element.node, element.context);
+            Some(if words.trim().is_empty() { words } else { format!("{before}{words}{after}") }.into())
+        }
+    };
+    let converter = converter
+        .add_handler(vec!["base"], base)
+        .add_handler(vec!["table"], table)
+        .add_handler(vec!["sup"], marked("^", "^"))
+        .add_handler(vec!["button"], marked("[", "]"))
+        .add_handler(vec!["del", "s", "strike"], marked("~~", "~~"));
     let part = affordable(html);
     Ok(converter.build().convert(part)? + if part.len() < html.len() { CUT } else { "" })
 }
@@ -103,6 +116,25 @@ mod tests {
             let page = format!("{start}{}{end}<p>end", piece.repeat(1000));
             assert_eq!(read(page.as_bytes(), "text/html").unwrap().trim(), "end", "{piece}");
         }
+    }
+
+    #[test]
+    fn values_keep_their_meaning_and_their_place() {
+        for (page, text) in [
+            (
+                "<table><tr><th>Plan<th>Price<th>Seats<tr><th rowspan=2>Pro<td>2|0<td>5<tr><td colspan=2>ask</table>",
+                "| Plan | Price | Seats |\n|-|-|-|\n| Pro | 2\\|0 | 5 |\n| Pro | ask | ask |",
+            ),
+            ("<table><caption>Ada</caption><tr><th>Born<td>1815</table>", "Ada\n\n| Born | 1815 |"),
+            ("<table><tr><td><h1>A</h1><p>b<td>c</table>", "# A\n\nb\n\nc"),
+            ("10<sup>3</sup> <del>€50</del> €30", "10^3^ ~~€50~~ €30"),
+            ("<h3><button>Refunds?</button></h3><a href=tel:1>Call</a>", "### [Refunds?]\n\n[Call](tel:1)"),
+        ] {
+            assert_eq!(read(page.as_bytes(), "text/html").unwrap(), text);
+        }
+        let spans =
+            format!("<table><tr>{}{}", "<td rowspan=99999 colspan=99999>a".repeat(2000), "<tr>".repeat(2000));
+        assert!(read(spans.as_bytes(), "text/html").unwrap().len() < 1_000_000);
     }
 
     #[test]
