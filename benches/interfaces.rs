@@ -26,33 +26,39 @@ fn reply(bytes: usize) -> (Say, String) {
     (Say { pieces, ..Say::default() }, end)
 }
 
-async fn row(name: &str, rig: &Rig, mut turn: impl AsyncFnMut(&str)) {
+/// `turn` says its first text and waits for the second. Each reply is a new conversation's first.
+async fn row(name: &str, rig: &Rig, mut turn: impl AsyncFnMut(&str, &str)) {
     print!("| {name} ");
     for bytes in SIZES {
-        let (replies, mut ends): (Vec<_>, Vec<_>) = (0..RUNS).map(|_| reply(bytes)).unzip();
-        rig.model.next(replies.into_iter().rev().map(Answer::Say));
-        print!("| {:.1} ", median(rig, RUNS, async |_| turn(&ends.pop().unwrap()).await).await);
+        let mut times = Vec::new();
+        for (say, end) in (0..RUNS).map(|_| reply(bytes)) {
+            turn("/new", "new conversation").await;
+            rig.model.next([Answer::Say(say)]);
+            times.push(median(rig, 1, async |_| turn("go", &end).await).await);
+        }
+        times.sort_by(f64::total_cmp);
+        print!("| {:.1} ", times[times.len() / 2]);
     }
     println!("|");
 }
 
 pub async fn replies() {
     println!("| A turn, ms | 100 B | 10 kB | 100 kB |\n|---|---|---|---|");
-    let roomy = "limits.history_tokens = 1000000\nmodels.'my-openai/test'.context_window = 2000000";
     for (name, mut rig) in [("Telegram", Rig::telegram().await), ("Discord", Rig::discord().await)] {
-        admit_crowd(&rig, 0, roomy);
+        admit_crowd(&rig, 0, "");
         rig.start().await;
-        row(name, &rig, async |end| _ = rig.chat.ask(OWNER, "go", end).await).await;
+        row(name, &rig, async |text, end| _ = rig.chat.ask(OWNER, text, end).await).await;
     }
     let mut rig = Rig::telegram().await;
-    rig.configure(roomy, ON_ANY_PORT);
-    row("Terminal, with the program's start", &rig, async |end| {
-        assert!(rig.run(&["chat", "-m", "go"]).await.stdout.contains(end));
+    rig.configure("", ON_ANY_PORT);
+    row("Terminal, with the program's start", &rig, async |text, end| {
+        let ran = rig.run(&["chat", "-m", text]).await;
+        assert!((ran.stdout + &ran.stderr).contains(end));
     })
     .await;
     rig.start().await;
     let console = Console::of(&rig).await;
-    row("Web", &rig, async |end| _ = tokio::join!(console.say("go"), console.expect(end))).await;
+    row("Web", &rig, async |text, end| _ = tokio::join!(console.say(text), console.expect(end))).await;
     library(&rig).await;
 }
 

@@ -35,6 +35,7 @@ async fn main() {
     run! {
         "replies" => interfaces::replies(),
         "crowds" => sizes::crowds(),
+        "calls" => sizes::calls(),
         "results" => sizes::tool_results(),
         "tools" => sizes::tools(),
         "skills" => sizes::skills(),

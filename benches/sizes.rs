@@ -36,6 +36,20 @@ async fn with_server(mode: &str) -> Rig {
     rig
 }
 
+/// Calls of one reply run one after another with no model between, so the difference is what a call costs.
+pub async fn calls() {
+    println!("| Calls in a reply | Turn, ms | Each further call, ms |\n|---|---|---|");
+    let mut with_one = None;
+    for count in [1, 11, 41] {
+        let rig = with_server("").await;
+        let order = Vec::from_iter((0..count).map(|it| format!(r#"mcp_notes_write {{"name": "{it}"}}"#)));
+        let time = call(&rig, &order.join(" and call ")).await;
+        let each = with_one.map(|one: f64| format!("{:.2}", (time - one) / f64::from(count - 1)));
+        println!("| {count} | {time:.1} | {} |", each.unwrap_or_default());
+        with_one.get_or_insert(time);
+    }
+}
+
 pub async fn tool_results() {
     println!("| A tool's result | Turn, ms | Peak memory, MiB |\n|---|---|---|");
     for bytes in [50, 500_000, 5_000_000] {

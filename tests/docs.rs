@@ -116,6 +116,19 @@ async fn every_json_sample_loads() {
     }
 }
 
+#[test]
+fn the_compose_sample_mounts_only_volumes_that_it_declares() {
+    let pages = pages();
+    let samples = pages.iter().flat_map(|page| page.samples("yaml"));
+    let parsed = Vec::from_iter(samples.map(|sample| serde_saphyr::from_str::<Value>(sample).unwrap()));
+    let compose = parsed.iter().find(|sample| sample["services"].is_object()).unwrap();
+    let services = compose["services"].as_object().unwrap().values();
+    for mount in services.flat_map(|service| service["volumes"].as_array().unwrap()) {
+        let (source, _) = mount.as_str().unwrap().split_once(':').unwrap();
+        assert!(source.starts_with("./") || compose["volumes"].get(source).is_some(), "{mount}");
+    }
+}
+
 /// The `portunus` commands in a shell line, with optional parts put in and a number for `N`.
 fn commands(line: &str) -> Vec<Vec<String>> {
     let Some(words) = shlex::split(&line.replace(['[', ']', '(', ')', '<'], "")) else {
