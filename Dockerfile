@@ -6,7 +6,7 @@ RUN cargo install --locked --path . --root /out
 FROM debian:bookworm-slim
 # tini reaps what the shell tool and MCP servers leave behind; tzdata is for `timezone`.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bash ca-certificates git tini tzdata \
+    && apt-get install -y --no-install-recommends bash ca-certificates git procps tini tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home portunus \
     && install -d -m 700 -o portunus -g portunus /data /data/skills /data/workspaces

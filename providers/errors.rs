@@ -90,8 +90,8 @@ fn classify(status: Option<u16>, body: &Value) -> ProviderError {
     let kind = match status {
         _ if says(&OUT_OF_CREDIT) => ErrorKind::Rejected,
         Some(429) => ErrorKind::Transient(None),
-        Some(413) => ErrorKind::Overflow,
         _ if says(&OVERFLOW) => ErrorKind::Overflow,
+        Some(413) => ErrorKind::TooLarge,
         _ if says(&NO_TOOLS) => ErrorKind::NoTools,
         // Ollama and llama.cpp report a picture that the model cannot take as their own failure.
         Some(500) if says(&["image"]) => ErrorKind::Rejected,

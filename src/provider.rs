@@ -146,6 +146,8 @@ pub enum ErrorKind {
     Stalled,
     /// The prompt is too long.
     Overflow,
+    /// The request has too many bytes, in its text or its pictures.
+    TooLarge,
     /// The model cannot be offered tools.
     NoTools,
     /// The same request would fail again.
@@ -153,6 +155,11 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Whether a shorter prompt may work.
+    pub(crate) fn wants_less(self) -> bool {
+        matches!(self, Self::Overflow | Self::TooLarge)
+    }
+
     /// Whether the same request may work later.
     pub(crate) fn may_pass(self) -> bool {
         matches!(self, Self::Transient(_) | Self::Stalled)

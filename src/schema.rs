@@ -25,16 +25,14 @@ type Schema = Map<String, Value>;
 pub(crate) fn portable(original: &Value) -> Value {
     let mut schema = Rewriter { root: original, nodes: 0, following: Vec::new() }.rewrite(original, 0);
     if let Some(Value::Array(alternatives)) = schema.shift_remove("anyOf") {
-        for mut alternative in alternatives.into_iter().filter_map(into_schema) {
-            alternative.shift_remove("required");
-            let theirs = alternative.get_mut("properties").and_then(Value::as_object_mut);
-            for (name, property) in theirs.into_iter().flatten() {
-                if let Some(ours) = schema.get("properties").and_then(|ours| ours.get(name)) {
-                    *property = either(ours, property);
-                }
-            }
-            merge(&mut schema, alternative);
+        let mut union = Schema::new();
+        for (name, property) in alternatives.iter().filter_map(|it| it["properties"].as_object()).flatten() {
+            let joined = union.get(name).map_or_else(|| property.clone(), |other| either(other, property));
+            union.insert(name.clone(), joined);
         }
+        // What holds for every alternative is said at the top.
+        union.extend(schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default());
+        schema.insert("properties".into(), union.into());
     }
     let mut top = Schema::from_iter([("type".into(), "object".into()), ("properties".into(), json!({}))]);
     top.extend(
@@ -83,11 +81,6 @@ impl<'a> Rewriter<'a> {
             several_types.extend(types.iter().filter(|&name| name != "null").take(6));
             schema.insert("type".into(), several_types.first().copied().cloned().unwrap_or("string".into()));
         }
-        if let Some(format) =
-            node.get("format").and_then(Value::as_str).filter(|_| node.get("type") == Some(&json!("string")))
-        {
-            describe(&mut schema, &format!("Format: {format}."));
-        }
         if let Some(only) = node.get("const") {
             schema.insert("enum".into(), json!([only]));
         }
@@ -107,6 +100,15 @@ impl<'a> Rewriter<'a> {
             }
         }
         self.absorb_combinations(node, &mut schema, depth);
+        // An optional field has it in its one real alternative, whose description gives way to this one.
+        let alternatives =
+            node.get("anyOf").and_then(Value::as_array).filter(|_| node.contains_key("description"));
+        let format = node.get("format").or_else(|| alternatives?.iter().find_map(|it| it.get("format")));
+        if let (Some(Value::String(format)), true) =
+            (format, schema.get("type").is_some_and(|it| it == "string"))
+        {
+            describe(&mut schema, &format!("Format: {format}."));
+        }
         settle_enum(&mut schema);
         if several_types.len() < 2
             || depth == 0
@@ -205,10 +207,6 @@ fn owned((key, value): (&String, &Value)) -> (String, Value) {
     (key.clone(), value.clone())
 }
 
-fn into_schema(value: Value) -> Option<Schema> {
-    if let Value::Object(schema) = value { Some(schema) } else { None }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -244,12 +242,12 @@ mod tests {
     fn nothing_that_the_original_takes_is_ruled_out() {
         let branch = |action, id| json!({"properties": {"action": {"const": action}, "id": {"type": id}}});
         let original = json!({
-            "properties": {"value": {"type": ["boolean", "array"], "description": "Any"}, "at": {"type": "string", "format": "date"}},
+            "properties": {"value": {"type": ["boolean", "array"], "description": "Any"}, "at": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}], "description": "When."}},
             "oneOf": [branch("add", "string"), branch("list", "integer"), branch("drop", "string")],
         });
         let expected = json!({
             "value": {"description": "Any", "anyOf": [{"type": "boolean"}, {"type": "array", "items": {}}]},
-            "at": {"type": "string", "description": "Format: date."},
+            "at": {"type": "string", "description": "When. Format: date."},
             "action": {"type": "string", "enum": ["add", "list", "drop"]},
             "id": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
         });

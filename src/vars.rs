@@ -85,7 +85,14 @@ pub(crate) fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> R
 pub(crate) fn assignments(text: &str) -> Vec<Result<(String, String), usize>> {
     // dotenvy would cut a key or password short at a bare `$`, so a noncharacter takes its place meanwhile.
     const STAND_IN: &str = "\u{fdd0}";
-    let text = text.replace('$', STAND_IN).replace("\u{fdd0}{", "${").replace("\\\u{fdd0}", "\\$");
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let mut pieces = text.split('$');
+    let text = pieces.next().unwrap_or_default().to_owned();
+    let text = pieces.fold(text, |text, after| {
+        let is_escaped = text.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1;
+        let name = after.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        text + if is_escaped || name.is_some_and(|(name, _)| is_name(name)) { "$" } else { STAND_IN } + after
+    });
     let read = |pair: dotenvy::Result<(String, String)>| match pair {
         Ok((name, value)) => Ok((name, value.replace(STAND_IN, "$"))),
         Err(dotenvy::Error::LineParse(quoted, _)) => {
@@ -114,8 +121,12 @@ mod tests {
     #[cfg(feature = "cli")]
     #[test]
     fn a_bare_dollar_in_an_env_file_is_text() {
-        let read = assignments("A=sk-a$b1\nB=\"x$y \\$z\"\nC='${A}$'\nD=${A}$\nE=two words");
+        let read =
+            assignments("A=sk-a$b1\nB=\"x$y \\$z\"\nC='${A}$'\nD=${A}$\nE=two words\nF=\"\\\\$a${B:-c}\"");
         let values = Vec::from_iter(read.iter().map(|it| it.as_ref().map(|(_, value)| value.as_str())));
-        assert_eq!(values, [Ok("sk-a$b1"), Ok("x$y $z"), Ok("${A}$"), Ok("sk-a$b1$"), Err(&5)]);
+        assert_eq!(
+            values,
+            [Ok("sk-a$b1"), Ok("x$y $z"), Ok("${A}$"), Ok("sk-a$b1$"), Err(&5), Ok("\\$a${B:-c}")]
+        );
     }
 }

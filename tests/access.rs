@@ -142,6 +142,41 @@ async fn a_group_is_admitted_from_inside_and_followed_to_its_new_id() {
 }
 
 #[tokio::test]
+async fn the_config_still_rules_a_group_that_has_a_new_id() {
+    let mut rig = Rig::telegram().await;
+    let group = rig.chat.group();
+    let route = format!("routes = [{{ agent = 'guest', chat = {group} }}]");
+    rig.configure(&format!("agents.guest.instructions = 'Be brief.'\n{route}"), "");
+    rig.start().await;
+    let in_new = |text| Said { group: Some(-1009), mention: true, ..rig.chat.in_group(STRANGER, text) };
+    rig.chat.write(Said { extra: json!({"migrate_from_chat_id": group}), ..in_new("") });
+    rig.chat.write(in_new("hello"));
+    rig.chat.expect(-1009, "re: hello").await;
+    assert!(rig.model.last().raw.contains("Be brief."));
+    rig.edit_config("allow_chats", "#");
+    rig.logged("reloaded").await;
+    rig.chat.write(in_new("again"));
+    rig.chat.expect(-1009, "do not have access").await;
+}
+
+#[tokio::test]
+async fn a_role_holder_is_caught_up_on_and_revoke_ends_their_jobs() {
+    let mut rig = Rig::discord().await;
+    rig.configure("", "allow_roles = ['77']\nrequire_mention = false");
+    rig.edit_config("allow_chats", "#");
+    rig.chat.board.change(|board| board.gateway.roles = vec![(50, 77)]);
+    rig.start().await;
+    let group = rig.chat.group();
+    rig.chat.write(rig.chat.in_group(50, r#"call schedule {"text": "tea", "at": "1h"}"#));
+    rig.chat.expect(group, "got: Scheduled").await;
+    rig.kill().await;
+    rig.chat.write(rig.chat.in_group(50, "missed"));
+    rig.start().await;
+    rig.chat.expect(group, "re: missed").await;
+    rig.chat.ask(OWNER, "/revoke 50", "jobs").await;
+}
+
+#[tokio::test]
 async fn a_discord_role_admits_in_dms_too() {
     let mut rig = Rig::discord().await;
     rig.configure("", "allow_roles = ['77']");

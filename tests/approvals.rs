@@ -264,6 +264,24 @@ async fn a_call_does_not_overtake_one_that_waits() {
 }
 
 #[tokio::test]
+async fn a_held_up_call_needs_the_agents_reach_and_is_not_blocked_by_a_repeat() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("tools.allow = ['mcp_notes_write']\nagents.narrow.mcp.servers = []", "");
+    rig.start_with_notes().await;
+    for (name, agent, outcome) in
+        [("runs", "default", "write of runs done"), ("never", "narrow", "now denies")]
+    {
+        let echo = format!("call bash {}", json!({"command": format!("echo {name}")}));
+        rig.chat.say(OWNER, &format!("{echo} and {echo} and {}", write(name)));
+        let card = rig.chat.card(OWNER, name).await;
+        rig.chat.ask(OWNER, &format!("/agent {agent}"), "talks to").await;
+        rig.chat.press(OWNER, &card, "Approve");
+        rig.chat.expect(OWNER, outcome).await;
+    }
+    assert_eq!(rig.notes.effects(), ["write runs"]);
+}
+
+#[tokio::test]
 async fn a_grant_that_is_revoked_while_its_call_is_held_up_no_longer_runs_it() {
     let mut rig = Rig::telegram().await;
     rig.start_with_notes().await;

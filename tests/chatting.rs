@@ -113,7 +113,9 @@ async fn an_answer_streams_into_one_message(mut rig: Rig) {
             assert_eq!((&request["allowed_mentions"], &request["flags"]), (&json!({"parse": []}), &json!(4)));
         }
     } else {
-        assert_eq!(answer.request["entities"], json!([{"type": "bold", "offset": 17, "length": 5}]));
+        let entities =
+            json!([{"type": "code", "offset": 6, "length": 9}, {"type": "bold", "offset": 17, "length": 5}]);
+        assert_eq!(answer.request["entities"], entities);
         assert_eq!(answer.request["link_preview_options"]["is_disabled"], true);
     }
 }
@@ -227,4 +229,22 @@ async fn limits_refuse_quickly_and_say_why() {
     rig.model.release();
     rig.chat.expect(MEMBER, "re: message 2").await;
     assert_eq!(rig.chat.transcript(MEMBER).matches("a minute").count(), 1);
+}
+
+#[tokio::test]
+async fn a_forwarded_message_and_the_start_of_a_thread_reach_the_model() {
+    let mut rig = Rig::discord().await;
+    rig.start().await;
+    let snapshot = json!({"content": "/new", "timestamp": "2027-01-01T00:00:00Z", "type": 0, "mentions": [], "attachments": [], "embeds": []});
+    let extra = json!({"message_snapshots": [{"message": snapshot}]});
+    rig.chat.write(Said { user: OWNER, extra, ..Said::default() });
+    rig.chat.expect(OWNER, "forwarded").await;
+    let in_thread = |text| Said { thread: Some(rig.chat.thread()), ..rig.chat.in_group(OWNER, text) };
+    rig.chat.write(Said {
+        reply_to: Some((MEMBER, "the question".into())),
+        extra: json!({"type": 21}),
+        ..in_thread("")
+    });
+    rig.chat.write(Said { mention: true, ..in_thread("answer this") });
+    assert!(rig.model.request(2).await.raw.contains("In reply to User12"));
 }

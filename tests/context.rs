@@ -125,3 +125,30 @@ async fn neither_an_outage_nor_a_small_fallback_shrinks_the_conversation() {
     rig.ping(OWNER).await;
     assert!((0..10).all(|turn| rig.model.last().raw.contains(&format!("re: fact {turn}"))));
 }
+
+#[tokio::test]
+async fn the_first_answer_after_a_summary_has_the_notes() {
+    let mut rig = Rig::telegram().await;
+    rig.configure("limits.history_messages = 8", "");
+    rig.start().await;
+    rig.chat.ask(OWNER, r#"call remember {"text": "no nuts"}"#, "Kept").await;
+    while !rig.model.last().raw.contains("Summary of the conversation") {
+        rig.ping(OWNER).await;
+    }
+    assert!(rig.model.last().raw.contains("1: no nuts"));
+}
+
+#[tokio::test]
+async fn a_refused_result_spoils_no_later_message_and_silence_after_a_tool_is_no_failure() {
+    let mut rig = Rig::telegram().await;
+    rig.write("workspaces/1/page", "forbidden words");
+    rig.start().await;
+    let read = || Answer::Say(Say::default().call("1", "read_file", r#"{"path": "page"}"#));
+    rig.model.next([read(), Answer::refusal(400, "Content Exists Risk")]);
+    rig.chat.ask(OWNER, "read it", "Content Exists Risk").await;
+    rig.ping(OWNER).await;
+    assert!(!rig.model.last().raw.contains("forbidden"));
+    rig.model.next([read(), Answer::Say(Say::default())]);
+    rig.chat.ask(OWNER, "again", "nothing to add").await;
+    rig.ping(OWNER).await;
+}

@@ -90,11 +90,6 @@ async fn progress_questions_and_new_tools_work_in_both_revisions() {
     for mode in ["full", "stateless"] {
         let rig = serving(mode, "tools.allow = ['mcp_*']").await;
         let (chat, group) = (&rig.chat, rig.chat.group());
-        chat.say(OWNER, "call mcp_notes_progress {}");
-        chat.find("progress", |posted| posted.text.starts_with("⚙ notes: 25% sanding")).await;
-        chat.say(OWNER, "/stop");
-        rig.notes.until("the cancellation", |activity| activity.cancelled == 1).await;
-
         chat.mention(MEMBER, "call mcp_notes_ask {}");
         chat.expect(group, "asks: Which paint?\n\ncolour\n1. red\n2. blue").await;
         chat.mention(CROWD, "red");
@@ -108,6 +103,11 @@ async fn progress_questions_and_new_tools_work_in_both_revisions() {
         chat.ask(OWNER, "call mcp_notes_ask {}", "Which paint?").await;
         chat.ask(OWNER, "Cancel", r#"got: {"action":"decline"}"#).await;
 
+        chat.say(OWNER, "call mcp_notes_progress {}");
+        chat.find("progress", |posted| posted.text.starts_with("⚙ notes: 25% sanding")).await;
+        chat.say(OWNER, "/stop");
+        rig.notes.until("the cancellation", |activity| activity.cancelled == 1).await;
+
         rig.log.change(String::clear);
         chat.ask(OWNER, "call mcp_notes_grow {}", "got:").await;
         rig.logged("connected, with").await;
@@ -120,6 +120,10 @@ async fn a_question_that_could_be_another_chats_is_put_to_nobody() {
     let rig = serving("full", "tools.allow = ['mcp_*']").await;
     rig.chat.say(MEMBER, "call mcp_notes_hang {}");
     rig.notes.until("the other call", |activity| activity.effects.len() == 1).await;
+    rig.chat.ask(OWNER, "call mcp_notes_ask {}", r#"got: {"action":"cancel"}"#).await;
+    // A server may go on with a call that was stopped.
+    rig.chat.ask(MEMBER, "/stop", "Stopped").await;
+    rig.notes.until("the cancellation", |activity| activity.cancelled == 1).await;
     rig.chat.ask(OWNER, "call mcp_notes_ask {}", r#"got: {"action":"cancel"}"#).await;
     assert!(rig.chat.board.get().posted.iter().all(|posted| !posted.text.contains("Which paint")));
 }

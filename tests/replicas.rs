@@ -66,7 +66,12 @@ async fn under_kills_a_pause_and_a_database_restart_all_is_answered_in_order_and
         }
         match round {
             1 => {
+                let began = std::time::Instant::now();
                 while postgres::query(rig.store.as_ref().unwrap(), "SELECT id FROM replicas").len() > 2 {
+                    assert!(
+                        began.elapsed() < crate::fakes::PATIENCE,
+                        "the paused replica was never cleared away"
+                    );
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 victim.signal("CONT").await;

@@ -9,7 +9,8 @@ const FILE_HOSTS: [&str; 2] = ["cdn.discordapp.com", "media.discordapp.net"];
 
 /// The files of a message, and then those of the message that it replies to.
 pub(super) fn of(message: &sdk::Message) -> Vec<Attachment> {
-    let own = message.attachments.iter().map(|file| (file, false));
+    let forwarded = message.message_snapshots.iter().flat_map(|it| &it.attachments);
+    let own = message.attachments.iter().chain(forwarded).map(|file| (file, false));
     let quoted = message.referenced_message.iter().flat_map(|it| &it.attachments).map(|file| (file, true));
     let ours = |(file, quoted): (&sdk::Attachment, bool)| Attachment {
         handle: file.url.clone(),

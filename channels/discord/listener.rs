@@ -7,6 +7,7 @@ use std::{
 };
 
 use backon::{ExponentialBuilder, Retryable};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use serenity::{
@@ -18,7 +19,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{
     Discord,
     gateway::{self, News},
-    rest::{BAD_TOKEN, CACHE_SIZE, Rest, id_in, snowflake},
+    rest::{BAD_TOKEN, Rest, id_in, remember, snowflake},
 };
 use crate::{
     ChatId, MessageId, RoleId, ThreadId, Time, UserId,
@@ -90,7 +91,9 @@ struct Known {
     my_roles: HashSet<sdk::RoleId>,
     servers: Vec<sdk::GuildId>,
     places: HashMap<sdk::ChannelId, (Address, Option<sdk::GuildId>)>,
-    roles: HashMap<UserId, (Instant, Vec<RoleId>)>,
+    roles: HashMap<(sdk::GuildId, sdk::UserId), (Instant, Vec<RoleId>)>,
+    /// The message that a thread was opened on, until the bot is first addressed there.
+    thread_starts: HashMap<sdk::ChannelId, Quote>,
 }
 
 impl Session {
@@ -222,6 +225,9 @@ impl Session {
     }
 
     async fn take(&self, message: &sdk::Message, at: Address) {
+        if let (sdk::MessageType::ThreadStarterMessage, Some(start)) = (message.kind, quote_in(message)) {
+            return remember(&mut self.known.lock().thread_starts, message.channel_id, start);
+        }
         let is_talk = matches!(message.kind, sdk::MessageType::Regular | sdk::MessageType::InlineReply);
         if message.author.bot || message.webhook_id.is_some() || !is_talk {
             return;
@@ -230,15 +236,10 @@ impl Session {
         if text.is_empty() && message.attachments.is_empty() {
             return;
         }
-        let roles = match &message.member {
-            Some(member) => Some(member.roles.as_slice()),
-            None if at.is_direct() || addressed => None,
-            None => Some(&[][..]),
-        };
+        let roles = message.member.as_ref().map(|member| member.roles.as_slice());
         let sender = self.person(&message.author, roles, message.channel_id, at).await;
-        let quote = message.referenced_message.as_ref().map(|original| Quote {
-            speaker: original.author.display_name().into(),
-            text: original.content.clone(),
+        let quote = quote_in(message).or_else(|| {
+            addressed.then(|| self.known.lock().thread_starts.remove(&message.channel_id)).flatten()
         });
         let sent = Time(message.id.created_at().unix_timestamp() * 1000);
         let incoming = Incoming::new(MessageId(message.id.into()), sent, at, sender, text);
@@ -270,6 +271,8 @@ impl Session {
                 text.replace(&format!("<@{}>", user.id), &format!("@{}", user.display_name()))
             });
         }
+        // Marked, so that someone else's words are never taken for the sender's own command.
+        message.message_snapshots.iter().for_each(|it| text += &format!("\n[forwarded] {}", it.content));
         if !message.sticker_items.is_empty() {
             text += "\n[sent a sticker, which you cannot open]";
         }
@@ -303,11 +306,8 @@ impl Session {
             }
             _ => Address::group(ChatId(channel_id.into())),
         };
-        let (place, mut known) = ((at, id_in(&channel["guild_id"]).map(snowflake)), self.known.lock());
-        if known.places.len() >= CACHE_SIZE {
-            known.places.clear();
-        }
-        known.places.insert(channel_id, place);
+        let place = (at, id_in(&channel["guild_id"]).map(snowflake));
+        remember(&mut self.known.lock().places, channel_id, place);
         Ok(place)
     }
 
@@ -331,28 +331,23 @@ impl Session {
     }
 
     async fn roles_anywhere(&self, user: sdk::UserId) -> Vec<RoleId> {
-        let servers = {
-            let mut known = self.known.lock();
-            known.roles.retain(|_, (fetched, _)| fetched.elapsed() < ROLES_KEPT_FOR);
-            if let Some((_, roles)) = known.roles.get(&UserId(user.into())) {
-                return roles.clone();
-            }
-            known.servers.iter().copied().take(SERVERS_SEARCHED_FOR_ROLES).collect::<Vec<_>>()
-        };
-        let roles = futures_util::future::join_all(
-            servers.into_iter().map(|server| self.roles_in(Some(server), user)),
-        )
-        .await
-        .concat();
-        self.known.lock().roles.insert(UserId(user.into()), (Instant::now(), roles.clone()));
-        roles
+        let servers =
+            Vec::from_iter(self.known.lock().servers.iter().copied().take(SERVERS_SEARCHED_FOR_ROLES));
+        join_all(servers.into_iter().map(|server| self.roles_in(Some(server), user))).await.concat()
     }
 
     async fn roles_in(&self, server: Option<sdk::GuildId>, user_id: sdk::UserId) -> Vec<RoleId> {
         let Some(guild_id) = server else { return Vec::new() };
+        let cached = self.known.lock().roles.get(&(guild_id, user_id)).cloned();
+        if let Some((_, roles)) = cached.filter(|(fetched, _)| fetched.elapsed() < ROLES_KEPT_FOR) {
+            return roles;
+        }
         let member =
             patiently(|| self.rest.get(Route::GuildMember { guild_id, user_id })).await.unwrap_or_default();
-        member["roles"].as_array().into_iter().flatten().filter_map(id_in).map(RoleId).collect()
+        let roles =
+            Vec::from_iter(member["roles"].as_array().into_iter().flatten().filter_map(id_in).map(RoleId));
+        remember(&mut self.known.lock().roles, (guild_id, user_id), (Instant::now(), roles.clone()));
+        roles
     }
 
     async fn interact(self: Arc<Self>, interaction: sdk::Interaction) {
@@ -420,6 +415,11 @@ impl Session {
             }
         }
     }
+}
+
+fn quote_in(message: &sdk::Message) -> Option<Quote> {
+    let original = message.referenced_message.as_ref()?;
+    Some(Quote { speaker: original.author.display_name().into(), text: original.content.clone() })
 }
 
 /// Retries a request that is safe to repeat.

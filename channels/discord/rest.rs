@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Caches are emptied at this size, which keeps memory flat at the cost of a few look-ups.
-pub(super) const CACHE_SIZE: usize = 10_000;
+const CACHE_SIZE: usize = 10_000;
 pub(super) const BAD_TOKEN: &str =
     "Discord refused the token. Reset it in the Developer Portal under Bot, and restart.";
 
@@ -113,11 +113,7 @@ impl Rest {
     }
 
     pub fn remember_dm(&self, user: UserId, channel: sdk::ChannelId) {
-        let mut channels = self.dm_channels.lock();
-        if channels.len() >= CACHE_SIZE {
-            channels.clear();
-        }
-        channels.insert(user, channel);
+        remember(&mut self.dm_channels.lock(), user, channel);
     }
 
     /// The Discord channel that holds a conversation. A thread is a channel of its own.
@@ -138,6 +134,13 @@ impl Rest {
         self.remember_dm(user, channel);
         Ok(channel)
     }
+}
+
+pub(super) fn remember<K: Eq + std::hash::Hash, V>(cache: &mut HashMap<K, V>, key: K, value: V) {
+    if cache.len() >= CACHE_SIZE {
+        cache.clear();
+    }
+    cache.insert(key, value);
 }
 
 fn client(api: &Url) -> Result<reqwest012::Client, reqwest012::Error> {

@@ -13,7 +13,7 @@ const MOST_ENTITIES: usize = 100;
 
 /// Whichever of the text, the number of styles and the links' addresses comes closest to its limit.
 pub(super) fn measure(text: &RichText) -> usize {
-    let (mut styles, mut addresses) = (0, 0);
+    let (mut styles, mut addresses) = (mentions(text.as_str()).count(), 0);
     for piece in text.pieces() {
         styles += usize::from(matches!(piece, Piece::Open(_)));
         if let Piece::Open(Style::Link(url)) = piece {
@@ -41,12 +41,34 @@ pub(super) fn body(at: Address, message: &Outgoing) -> Value {
     body
 }
 
+/// Where the `@name`s are, in UTF-16 units, with their lengths. Telegram would notify each of those people.
+fn mentions(text: &str) -> impl Iterator<Item = (usize, usize)> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let pairs = text.split('@').zip(text.split('@').skip(1));
+    let found = pairs.scan(0, move |at, (before, after)| {
+        *at += before.encode_utf16().count() + 1;
+        let (in_address, length) =
+            (before.ends_with(|c| in_name(c) || c == '/'), after.chars().take_while(|&c| in_name(c)).count());
+        Some((!in_address && length >= 3).then_some((*at - 1, length + 1)))
+    });
+    found.flatten()
+}
+
 fn entities(text: &RichText) -> Vec<Value> {
     let (mut entities, mut starts, mut offset) = (Vec::new(), Vec::new(), 0);
     for piece in text.pieces() {
         match piece {
-            Piece::Open(_) => starts.push(offset),
-            Piece::Text(text) => offset += text.encode_utf16().count(),
+            Piece::Open(style) => {
+                starts.push((offset, matches!(style, Style::Code | Style::Block(_) | Style::Link(_))))
+            }
+            Piece::Text(text) => {
+                // As code, a name notifies nobody.
+                let as_code = |(at, length)| json!({"type": "code", "offset": offset + at, "length": length});
+                if !starts.iter().any(|(_, is_inert)| *is_inert) {
+                    entities.extend(mentions(text).map(as_code));
+                }
+                offset += text.encode_utf16().count();
+            }
             Piece::Close(style) => {
                 let mut entity = match style {
                     Style::Bold => json!({"type": "bold"}),
@@ -57,11 +79,23 @@ fn entities(text: &RichText) -> Vec<Value> {
                     Style::Link(url) => json!({"type": "text_link", "url": url}),
                     Style::Quote => json!({"type": "blockquote"}),
                 };
-                let start = starts.pop().unwrap_or(0);
+                let (start, _) = starts.pop().unwrap_or_default();
                 (entity["offset"], entity["length"]) = (start.into(), (offset - start).into());
                 entities.push(entity);
             }
         }
     }
     entities
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_sent_as_code_and_an_address_as_it_is() {
+        let text = RichText::from_markdown("🦀 @ada_l, me@example.com https://a.example/@ada `@bob_b`");
+        let code = |offset, length| json!({"type": "code", "offset": offset, "length": length});
+        assert_eq!(entities(&text), [code(3, 6), code(49, 6)]);
+    }
 }

@@ -10,7 +10,18 @@ use crate::{
 };
 
 /// What a message may carry that is neither text nor a file.
-const UNOPENED: [&str; 5] = ["sticker", "location", "contact", "poll", "rich_message"];
+const UNOPENED: [&str; 10] = [
+    "sticker",
+    "location",
+    "contact",
+    "poll",
+    "rich_message",
+    "story",
+    "checklist",
+    "dice",
+    "game",
+    "paid_media",
+];
 
 #[derive(Deserialize)]
 pub(super) struct Me {
@@ -150,10 +161,12 @@ impl Message {
         // In a topic, every message counts as a reply to the topic's creation.
         let original =
             self.reply_to_message.as_deref().filter(|original| original.forum_topic_created.is_none());
-        let quote = original.and_then(|original| {
-            let text = self.quote.as_ref().map_or(&original.text, |excerpt| &excerpt.text).clone();
-            Some(Quote { speaker: original.author()?.name, text })
-        });
+        // An excerpt may also come from another chat.
+        let words =
+            self.quote.as_ref().map(|excerpt| &excerpt.text).or(original.map(|original| &original.text));
+        let speaker =
+            original.and_then(Message::author).map_or("someone elsewhere".into(), |author| author.name);
+        let quote = words.map(|words| Quote { speaker, text: words.clone() });
         let quoted = original.and_then(|original| original.media.attachment(original.message_id, true));
         let kind = if self.chat.kind == "private" { ChatKind::Direct } else { ChatKind::Group };
         let at = Address {

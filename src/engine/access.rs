@@ -59,39 +59,37 @@ pub(super) fn admits_dms(settings: &Settings, channel: &str, person: UserId) -> 
 }
 
 fn admits(tx: &Tx<'_>, settings: &Settings, channel: &str, admission: Admission) -> Result<bool> {
-    Ok(configured(settings, channel, admission) || tx.is_admitted(channel, admission)?)
+    Ok(configured(tx, settings, channel, admission)? || tx.is_admitted(channel, admission)?)
 }
 
-pub(super) fn configured(settings: &Settings, channel: &str, admission: Admission) -> bool {
-    settings.access.get(channel).is_some_and(|access| match admission {
-        Admission::Owner(id) => access.owners.contains(&id),
-        Admission::User(id) => access.allow_users.contains(&id),
-        Admission::Chat(id) => access.allow_chats.contains(&id),
-    })
-}
-
-pub(super) fn requires_mention(settings: &Settings, channel: &str, chat: ChatId) -> bool {
-    let chosen = settings
-        .access
-        .get(channel)
-        .and_then(|it| it.require_mention_in.get(&chat).copied().or(it.require_mention));
-    chosen.unwrap_or(true)
-}
-
-/// Keeps a group's history and admission when the platform gives it a new id.
-pub(super) fn follow_group(
+pub(super) fn configured(
     tx: &Tx<'_>,
     settings: &Settings,
     channel: &str,
-    from: ChatId,
-    to: ChatId,
+    admission: Admission,
 ) -> Result<bool> {
-    if configured(settings, channel, Admission::Chat(from)) {
-        tracing::warn!(
-            "{channel}: group {from} is now {to}, and stays admitted; change its id in allow_chats"
-        );
-    }
-    if tx.revoke(channel, Admission::Chat(from))? || configured(settings, channel, Admission::Chat(from)) {
+    let Some(access) = settings.access.get(channel) else { return Ok(false) };
+    Ok(match admission {
+        Admission::Owner(id) => access.owners.contains(&id),
+        Admission::User(id) => access.allow_users.contains(&id),
+        Admission::Chat(id) => tx.ids_of_group(channel, id)?.any(|id| access.allow_chats.contains(&id)),
+    })
+}
+
+pub(super) fn requires_mention(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    channel: &str,
+    chat: ChatId,
+) -> Result<bool> {
+    let Some(access) = settings.access.get(channel) else { return Ok(true) };
+    let own = tx.ids_of_group(channel, chat)?.find_map(|id| access.require_mention_in.get(&id).copied());
+    Ok(own.or(access.require_mention).unwrap_or(true))
+}
+
+/// Keeps a group's history, admission and settings when the platform gives it a new id.
+pub(super) fn follow_group(tx: &Tx<'_>, channel: &str, from: ChatId, to: ChatId) -> Result<()> {
+    if tx.revoke(channel, Admission::Chat(from))? {
         tx.admit(channel, Admission::Chat(to))?;
     }
     tx.move_group(channel, from, to)

@@ -159,6 +159,11 @@ fn resume(tx: &Tx<'_>, approval: &Approval, state: CallState) -> Result<()> {
         && let Some(slot) = turn.slots().iter_mut().find(|slot| slot.waits_for(&approval.code))
     {
         *slot = decided;
+        for slot in turn.slots().iter_mut() {
+            if matches!(&slot.state, CallState::Repeated(code) if *code == approval.code) {
+                slot.state = CallState::Done(ToolOutput::failure("Not run: it repeats a call above."));
+            }
+        }
         tx.signal(Signal::Work(approval.conversation));
         return tx.save_turn(&turn);
     }

@@ -123,7 +123,7 @@ impl<'a> Attempt<'a> {
         self.interpret(reply, author)
     }
 
-    /// A refusal of a request with pictures is tried once without them, whatever its wording.
+    /// A refusal of a request with pictures, whatever its wording, is tried without the older ones and then without any.
     async fn reply_to(&self, transcript: &Transcript) -> Result<(Reply, Author), ProviderError> {
         let (model, progress) = (self.model, &self.scene.lane.progress);
         let known =
@@ -145,18 +145,26 @@ impl<'a> Attempt<'a> {
                 cap: self.cap(),
                 refused: &refused,
             });
-            let shown: Vec<u64> = messages.iter().flat_map(Message::images).map(|image| image.id).collect();
+            let ids = |messages: &[Message]| {
+                Vec::from_iter(messages.iter().flat_map(Message::images).map(|it| it.id))
+            };
+            let (older, newest) = messages.split_at(messages.len().saturating_sub(1));
+            let (older, newest) = (ids(older), ids(newest));
             match self
                 .complete(&self.request(&messages), &on_text, || {
                     progress.lock().restart_text(self.habits.thinks_first)
                 })
                 .await
             {
-                Err(error) if error.kind == ErrorKind::Rejected && !shown.is_empty() => {
-                    refused.extend(shown);
-                    self.notice(format!(
-                        "{model} would not take the picture, so it answered without seeing it."
-                    ));
+                Err(ProviderError { kind: ErrorKind::Rejected | ErrorKind::TooLarge, .. })
+                    if !older.is_empty() || !newest.is_empty() =>
+                {
+                    if older.is_empty() || newest.is_empty() {
+                        self.notice(format!(
+                            "{model} would not take the picture, so it answered without seeing it."
+                        ));
+                    }
+                    refused.extend(if older.is_empty() { newest } else { older });
                     self.find(|found| found.refused_images = Some((model.clone(), refused.clone())));
                 }
                 reply => return Ok((reply?, author)),
@@ -266,7 +274,9 @@ impl<'a> Attempt<'a> {
         {
             return unusable("it reached its output limit in the middle of a tool call, and nothing was run");
         }
-        if text.is_empty() && calls.is_empty() {
+        // After tools have done what was asked, models often see nothing more to say.
+        let may_be_silent = !truncated && !self.scene.turn.rounds.is_empty();
+        if text.is_empty() && calls.is_empty() && !may_be_silent {
             return unusable(if truncated {
                 "it reached its output limit before it said anything"
             } else {

@@ -87,7 +87,7 @@ async fn summarise(attempt: &Attempt<'_>, record: impl Fn(usize) -> String) -> R
         let messages = [Message::user(record(room))];
         let request = Request { system: INSTRUCTIONS, tools: &[], ..attempt.request(&messages) };
         match attempt.complete(&request, &|_| {}, || {}).await {
-            Err(error) if error.kind == ErrorKind::Overflow && room > attempt.room / 8 => room /= 2,
+            Err(error) if error.kind.wants_less() && room > attempt.room / 8 => room /= 2,
             reply => break reply?,
         }
     };

@@ -217,8 +217,8 @@ impl Delivery {
     }
 
     async fn follow(&mut self, engine: &Engine, to: crate::ChatId) -> Result<()> {
-        let (settings, channel, from) = (engine.settings(), self.place.channel.clone(), self.place.at.chat);
-        engine.store.write(move |tx| access::follow_group(tx, &settings, &channel, from, to)).await?;
+        let (channel, from) = (self.place.channel.clone(), self.place.at.chat);
+        engine.store.write(move |tx| access::follow_group(tx, &channel, from, to)).await?;
         self.place.at.chat = to;
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use super::{
     access::{self, Standing},
     approvals,
+    prompt::World,
     proposal::{Proposal, Target},
 };
 pub(super) use crate::host::Ruling;
@@ -188,8 +189,7 @@ impl Permit {
 /// Marks a cleared call as started. It is judged again, since rules and grants may have changed while it waited.
 pub(super) fn start(
     tx: &Tx<'_>,
-    settings: &Settings,
-    agent: &Agent,
+    world: &World,
     turn: &Turn,
     slot: usize,
     listed: &Listed,
@@ -197,11 +197,20 @@ pub(super) fn start(
     let Some(mut turn) = tx.still(turn)? else { return Ok(None) };
     let (place, person) = (tx.conversation(turn.conversation)?, turn.requester.clone());
     let Some(Slot { state, approved, grant, .. }) = turn.slots().get_mut(slot) else { return Ok(None) };
-    let CallState::Cleared(call) = state.clone() else { return Ok(None) };
+    let CallState::Cleared(mut call) = state.clone() else { return Ok(None) };
+    if call.tool.server.is_some() {
+        // Its server's hints may no longer be trusted.
+        call.risk = listed.tool.spec().risk;
+    }
     let held = if grant.is_some() { tx.grants_of(place.id, person.id)? } else { Vec::new() };
     let grant = grant.clone().filter(|code| held.iter().any(|held| held.code == *code));
-    let (ruling, rule) =
-        Asker::of(tx, settings, &place, &person)?.ruling(settings, agent, &call, listed.called(), grant);
+    let (settings, (_, agent)) = (&*world.settings, world.agent(&place, person.id));
+    let (ruling, rule) = match listed.within_reach(&agent) {
+        true => {
+            Asker::of(tx, settings, &place, &person)?.ruling(settings, &agent, &call, listed.called(), grant)
+        }
+        false => (Ruling::Deny, Rule::Default("out of the agent's reach")),
+    };
     let permit = if ruling == Ruling::Allow || ruling == Ruling::Ask && *approved {
         tx.announce(place.id, person.id, ActivityKind::Started(call.tool.to_string()));
         *state = CallState::Started(call.clone());

@@ -50,9 +50,7 @@ pub(super) fn receive(
             Ok(approvals::decide(tx, engine, channel, &person, &code, choice)?
                 .map_or_else(Receipt::Refused, |()| Receipt::Taken))
         }
-        Event::Moved { from, to } => {
-            access::follow_group(tx, settings, channel, from, to).map(|_| Receipt::Taken)
-        }
+        Event::Moved { from, to } => access::follow_group(tx, channel, from, to).map(|()| Receipt::Taken),
     }
 }
 
@@ -118,7 +116,7 @@ fn listens_to_all(
     channel: &str,
     message: &Incoming,
 ) -> Result<bool> {
-    if !access::requires_mention(&world.settings, channel, message.at.chat) {
+    if !access::requires_mention(tx, &world.settings, channel, message.at.chat)? {
         return Ok(true);
     }
     if message.at.thread.is_none()

@@ -269,9 +269,12 @@ pub(super) fn record_answer(
     let (speech, mut proposals) = match answer {
         Ok(answer) => answer,
         Err(Failure { text, may_pass }) => {
-            // Input that was refused for good would have every later message refused with it.
+            // Input or tool results that were refused for good would have every later message refused with them.
             if may_pass {
                 keep_input(tx, &mut turn)?;
+            } else if !turn.rounds.is_empty() {
+                let results = tx.last_entry(id)?;
+                tx.change_state(id, |state| state.withheld.extend(results))?;
             }
             tx.announce(id, turn.requester.id, ActivityKind::Failed(text.as_str().into()));
             tx.post(id, Letter::new(Tone::Failure, text).over_draft().replying_to(reply_to))?;
@@ -284,6 +287,9 @@ pub(super) fn record_answer(
         tx.post(id, Letter::markdown(Tone::Answer, speech.text.clone()).over_draft().replying_to(reply_to))?;
     }
     if proposals.is_empty() {
+        if speech.text.is_empty() {
+            tx.post(id, Letter::new(Tone::Notice, "The model had nothing to add.").over_draft())?;
+        }
         let Speech { text, opaque, author } = speech;
         tx.append(
             id,

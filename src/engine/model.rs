@@ -84,9 +84,7 @@ async fn ask_model(
             Err(error) if error.kind == ErrorKind::NoTools && !attempt.habits.no_tools => {
                 attempt.learn(|habits| habits.no_tools = true)
             }
-            Err(error)
-                if error.kind == ErrorKind::Overflow && overflows < OVERFLOW_RETRIES && sent > LEAST_ROOM =>
-            {
+            Err(error) if error.kind.wants_less() && overflows < OVERFLOW_RETRIES && sent > LEAST_ROOM => {
                 overflows += 1;
                 attempt.find(|found| found.learned_room = Some((model.clone(), sent.min(attempt.room) / 2)));
             }

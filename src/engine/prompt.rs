@@ -85,7 +85,7 @@ impl World {
     pub fn agent(&self, place: &Conversation, person: UserId) -> (Option<String>, Arc<Agent>) {
         let applies = |route: &&Route| {
             route.channel.as_deref().is_none_or(|channel| channel == family(&place.channel))
-                && route.chat.is_none_or(|chat| chat == place.at.chat)
+                && route.chat.is_none_or(|chat| chat == place.at.chat || Some(chat) == place.former_chat)
                 && route.user.is_none_or(|user| user == person)
         };
         let routed = self.settings.routes.iter().filter(applies).map(|route| route.agent.as_str());

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::{
-    history::{AssistantMessage, Exchange, Image, Message, UserMessage},
+    history::{AssistantMessage, Exchange, Image, Message, ToolOutput, UserMessage},
     id::stable_hash,
-    store::{Author, Conversation, Entry, EntryId, Result, Turn, Tx},
+    store::{Author, Conversation, Entry, EntryId, Note, Result, Turn, Tx},
     text::shorten,
 };
 
@@ -19,6 +19,7 @@ const NOTE_BYTES: usize = 2000;
 pub(super) struct Transcript {
     /// The remembered notes whose making is out of view. They change only with `after`, or when one is deleted.
     pub notes: String,
+    all_notes: Vec<Note>,
     /// Stands for everything up to the entry `after`.
     pub summary: Option<String>,
     pub after: EntryId,
@@ -43,19 +44,23 @@ pub(super) struct View<'a> {
 impl Transcript {
     pub fn load(tx: &Tx<'_>, conversation: &Conversation, turn: &Turn) -> Result<Self> {
         let (summary, after) = (conversation.state.summary.clone(), conversation.state.window_after);
-        let notes = if after == EntryId::default() { String::new() } else { notes(tx, conversation)? };
+        let (all_notes, mut entries) = (tx.notes(conversation.id)?, tx.history(conversation.id, after)?);
+        for (_, entry) in entries.iter_mut().filter(|(id, _)| conversation.state.withheld.contains(id)) {
+            withhold(&mut entry.message);
+        }
         Ok(Self {
-            notes,
+            notes: notes(&all_notes, after),
+            all_notes,
             summary,
             after,
-            entries: tx.history(conversation.id, after)?,
+            entries,
             input: turn.input.clone(),
         })
     }
 
     pub fn narrow(&mut self, (summary, after): Window) {
         self.entries.retain(|(id, _)| id.0 > after.0);
-        (self.summary, self.after) = (Some(summary), after);
+        (self.notes, self.summary, self.after) = (notes(&self.all_notes, after), Some(summary), after);
     }
 
     pub fn has_images(&self) -> bool {
@@ -98,17 +103,27 @@ impl Transcript {
     }
 }
 
-/// The newest that fit; the model finds the others with `recall`.
-fn notes(tx: &Tx<'_>, conversation: &Conversation) -> Result<String> {
+fn withhold(message: &mut Message) {
+    const IN_ITS_PLACE: &str = "[A tool's result is left out, since the request that held it failed.]";
+    match message {
+        Message::User(_) => *message = Message::user(IN_ITS_PLACE),
+        Message::Assistant(reply) => {
+            reply.exchanges.iter_mut().for_each(|it| it.output = ToolOutput::text(IN_ITS_PLACE))
+        }
+    }
+}
+
+/// The newest that fit, of those made out of view; the model finds the others with `recall`.
+fn notes(all: &[Note], after: EntryId) -> String {
     let mut lines = String::new();
-    for note in tx.notes_before(conversation.id, conversation.state.window_after)?.iter().rev() {
+    for note in all.iter().rev().filter(|note| note.after_entry.0 < after.0) {
         if lines.len() + note.text.len() > NOTE_BYTES {
             lines.push_str("\n[and more, which recall finds]");
             break;
         }
         _ = write!(lines, "\n{}: {}", note.id, note.text);
     }
-    Ok(if lines.is_empty() { lines } else { format!("[Your notes on this chat]{lines}") })
+    if lines.is_empty() { lines } else { format!("[Your notes on this chat]{lines}") }
 }
 
 /// Joins user messages that follow each other, since many chat templates refuse two in a row.

@@ -164,10 +164,8 @@ impl Scene {
         let output = match engine.toolbox.catalog().get(&call.tool).filter(|_| connected).cloned() {
             None => ToolOutput::failure(format!("Not run: {} is not available now.", call.tool)),
             Some(listed) => {
-                let (settings, agent, turn, tool) =
-                    (engine.settings(), self.agent.clone(), self.turn.clone(), listed.clone());
-                let started =
-                    engine.store.insist(move |tx| gate::start(tx, &settings, &agent, &turn, slot, &tool));
+                let (world, turn, tool) = (engine.world(), self.turn.clone(), listed.clone());
+                let started = engine.store.insist(move |tx| gate::start(tx, &world, &turn, slot, &tool));
                 let Some(permit) = started.await? else { return Ok(()) };
                 engine.execute(&listed, permit, self.tool_context()).await
             }

@@ -6,13 +6,14 @@ use std::{
         Arc,
         atomic::{AtomicI64, AtomicUsize, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
-use crate::tool::ToolContext;
+use crate::{ConversationId, UserId, tool::ToolContext};
 
 /// However much progress a call reports, it ends after this long, or its own timeout if that is longer.
 const LONGEST_CALL: Duration = Duration::from_secs(60 * 60);
@@ -21,8 +22,13 @@ tokio::task_local! {
     static CALLER: Arc<Call>;
 }
 
-pub(super) struct Call {
-    pub context: ToolContext,
+type Party = (ConversationId, UserId);
+
+/// The calls, all of one person in one chat, that a question may be for.
+pub(super) struct Asker(Vec<Arc<Call>>);
+
+struct Call {
+    context: ToolContext,
     progressed: Notify,
     questions_open: AtomicUsize,
     ended: tokio_util::sync::CancellationToken,
@@ -31,6 +37,8 @@ pub(super) struct Call {
 #[derive(Default)]
 pub(super) struct Calls {
     by_token: Mutex<HashMap<i64, Arc<Call>>>,
+    /// Whose calls were given up, and until when the server may still be at work on them.
+    given_up: Mutex<HashMap<Party, Instant>>,
     last_token: AtomicI64,
 }
 
@@ -51,14 +59,16 @@ impl Calls {
             ended: Default::default(),
         });
         self.by_token.lock().insert(token, call.clone());
-        let _registered = Registration(self, token);
+        let mut registration = Registration { calls: self, token, lingers_for: Some(patience) };
         let silence = async {
             while timeout(patience, call.progressed.notified()).await.is_ok()
                 || call.questions_open.load(Ordering::Relaxed) > 0
             {}
         };
         tokio::select! {
-            answer = timeout(LONGEST_CALL.max(patience), CALLER.scope(call.clone(), request(token))) => answer.ok(),
+            answer = timeout(LONGEST_CALL.max(patience), CALLER.scope(call.clone(), request(token))) => {
+                answer.ok().inspect(|_| registration.lingers_for = None)
+            }
             () = silence => None,
         }
     }
@@ -74,36 +84,73 @@ impl Calls {
         }
     }
 
-    /// The call that a question belongs to. The older revisions do not say, so it is known only if all calls in
-    /// progress are one person's in one chat; a guess could put one chat's question into another.
-    pub fn asker(&self) -> Option<Arc<Call>> {
-        CALLER.try_with(Arc::clone).ok().or_else(|| {
-            let calls = self.by_token.lock();
-            let party = |call: &Call| (call.context.conversation, call.context.requester);
+    /// The older revisions do not say which call a question is for, so it is known only if all that the server
+    /// may be at work on are one person's in one chat; a guess could put one chat's question into another.
+    pub fn asker(&self) -> Option<Asker> {
+        let calls = CALLER.try_with(|call| vec![call.clone()]).ok().or_else(|| {
+            let calls = Vec::from_iter(self.by_token.lock().values().cloned());
+            let (first, given_up) = (calls.first()?.party(), self.given_up.lock());
+            let lingering =
+                given_up.iter().filter(|(_, until)| **until > Instant::now()).map(|(party, _)| *party);
             calls
-                .values()
-                .next()
-                .filter(|first| calls.values().all(|other| party(other) == party(first)))
-                .cloned()
-        })
+                .iter()
+                .map(|call| call.party())
+                .chain(lingering)
+                .all(|party| party == first)
+                .then_some(calls)
+        });
+        calls.map(Asker)
     }
 }
 
 impl Call {
-    /// None if the call ends first.
-    pub async fn waiting_for_person<T>(&self, conversation: impl Future<Output = T>) -> Option<T> {
-        self.questions_open.fetch_add(1, Ordering::Relaxed);
-        let outcome = self.ended.run_until_cancelled(conversation).await;
-        self.questions_open.fetch_sub(1, Ordering::Relaxed);
-        self.progressed.notify_one();
-        outcome
+    fn party(&self) -> Party {
+        (self.context.conversation, self.context.requester)
     }
 }
 
-struct Registration<'a>(&'a Calls, i64);
+impl Asker {
+    /// None if all the calls end first. Their deadlines wait meanwhile.
+    pub async fn waiting_for_person<'a, F: Future>(
+        &'a self,
+        ask: impl FnOnce(&'a ToolContext) -> F,
+    ) -> Option<F::Output> {
+        let context = &self.0.first()?.context;
+        self.0.iter().for_each(|call| _ = call.questions_open.fetch_add(1, Ordering::Relaxed));
+        let _open = OpenQuestion(self);
+        tokio::select! {
+            answer = ask(context) => Some(answer),
+            _ = join_all(self.0.iter().map(|call| call.ended.cancelled())) => None,
+        }
+    }
+}
+
+struct OpenQuestion<'a>(&'a Asker);
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        for call in &self.0.0 {
+            call.questions_open.fetch_sub(1, Ordering::Relaxed);
+            call.progressed.notify_one();
+        }
+    }
+}
+
+struct Registration<'a> {
+    calls: &'a Calls,
+    token: i64,
+    /// None once the server has answered.
+    lingers_for: Option<Duration>,
+}
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.0.by_token.lock().remove(&self.1).into_iter().for_each(|call| call.ended.cancel());
+        let Some(call) = self.calls.by_token.lock().remove(&self.token) else { return };
+        call.ended.cancel();
+        if let Some(time) = self.lingers_for {
+            let (mut given_up, now) = (self.calls.given_up.lock(), Instant::now());
+            given_up.retain(|_, until| *until > now);
+            given_up.insert(call.party(), now + time.min(LONGEST_CALL));
+        }
     }
 }

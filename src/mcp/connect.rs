@@ -239,3 +239,13 @@ pub(super) fn challenge_in(error: &(dyn Error + 'static)) -> Option<String> {
             .cloned()
     })
 }
+
+pub(super) fn never_connected(error: &(dyn Error + 'static)) -> bool {
+    use rmcp::transport::streamable_http_client::StreamableHttpError;
+    // rmcp does not give its client's error as a source.
+    let request = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(request)) => Some(request),
+        _ => error.source().and_then(|source| source.downcast_ref()),
+    };
+    request.is_some_and(reqwest::Error::is_connect)
+}

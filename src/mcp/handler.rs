@@ -62,14 +62,15 @@ impl ClientHandler for Handler {
         context: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let answered = async {
-            let Some(call) = self.calls.asker() else {
+            let Some(asker) = self.calls.asker() else {
                 tracing::warn!(
                     "MCP server {} asked a question, and it is not known whose call it is for",
                     self.server
                 );
                 return None;
             };
-            call.waiting_for_person(elicitation::ask(&self.server, &json!(request), &call.context)).await
+            let request = json!(request);
+            asker.waiting_for_person(|context| elicitation::ask(&self.server, &request, context)).await
         };
         let result = context
             .ct

@@ -34,6 +34,8 @@ const START_DEADLINE: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A connection that lasted this long was not a failed start.
 const STEADY: Duration = Duration::from_secs(60);
+/// When a server is deployed anew, rmcp opens another session without a word, and no change is announced.
+const REMOTE_LISTING: Duration = Duration::from_secs(5 * 60);
 const PROBE_DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) struct Server {
@@ -164,9 +166,11 @@ impl Server {
     }
 
     async fn keep_listed(self: &Arc<Self>, client: &Client) -> String {
+        let is_remote = matches!(self.config.transport, super::Transport::Http { .. });
+        let (every, mut known) = (if is_remote { REMOTE_LISTING } else { Duration::MAX }, None);
         loop {
-            match timeout(self.config.request_timeout, self.list(client)).await {
-                Ok(Ok(())) => client.service().lists_changed.notified().await,
+            match timeout(self.config.request_timeout, self.list(client, &mut known)).await {
+                Ok(Ok(())) => _ = timeout(every, client.service().lists_changed.notified()).await,
                 Ok(Err(error)) => {
                     return self
                         .refused(&error)
@@ -180,7 +184,8 @@ impl Server {
         }
     }
 
-    async fn list(self: &Arc<Self>, client: &Client) -> Result<(), ServiceError> {
+    /// Changes nothing if the lists are those whose digest is `known`.
+    async fn list(self: &Arc<Self>, client: &Client, known: &mut Option<u64>) -> Result<(), ServiceError> {
         let info = json!(client.peer_info());
         let has = |capability: &str| info["capabilities"][capability].is_object();
         // Some servers have tools and do not say so.
@@ -190,6 +195,11 @@ impl Server {
         };
         let prompts =
             if has("prompts") { client.list_all_prompts().await.unwrap_or_default() } else { Vec::new() };
+        let digest =
+            crate::id::stable_hash(&[&serde_json::to_string(&(&listed, &prompts)).unwrap_or_default()]);
+        if known.replace(digest) == Some(digest) {
+            return Ok(());
+        }
         let prompts: Vec<_> =
             prompts.iter().filter_map(|prompt| serde_json::from_value(json!(prompt)).ok()).collect();
         let listed = Vec::from_iter(listed.into_iter().filter(|tool| self.config.takes(&tool.name)));

@@ -1,6 +1,13 @@
 //! The older HTTP+SSE transport, which rmcp no longer has: one stream in, and a POST for each message out.
 
-use std::{io, sync::Arc};
+use std::{
+    future::ready,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use eventsource_stream::Eventsource;
 use futures_util::{StreamExt, stream::BoxStream};
@@ -11,6 +18,9 @@ use rmcp::{
     transport::{Transport, auth::AuthClient, streamable_http_client::AuthRequiredError},
 };
 use url::Url;
+
+/// As rmcp has it for the other transports.
+const LARGEST_MESSAGE: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(super) struct Http {
@@ -56,11 +66,16 @@ impl Sse {
     pub async fn connect(http: Http, url: &Url) -> Result<Self, SseError> {
         let response =
             http.send(http.client.get(url.clone()).header(header::ACCEPT, "text/event-stream")).await?;
-        let mut events = response
-            .bytes_stream()
-            .eventsource()
-            .scan((), |(), event| std::future::ready(event.ok()))
-            .boxed();
+        let unparsed = Arc::new(AtomicUsize::new(0));
+        let counted = unparsed.clone();
+        let bytes = response.bytes_stream().take_while(move |chunk| {
+            ready(
+                counted.fetch_add(chunk.as_ref().map_or(0, |it| it.len()), Ordering::Relaxed)
+                    <= LARGEST_MESSAGE,
+            )
+        });
+        let events = bytes.eventsource().inspect(move |_| unparsed.store(0, Ordering::Relaxed));
+        let mut events = events.scan((), |(), event| ready(event.ok())).boxed();
         let first = events.next().await.filter(|event| event.event == "endpoint");
         // Credentials go with every message, so the server cannot send them to another host.
         let endpoint = first

@@ -178,6 +178,14 @@ impl Tool for ServerTool {
             Some(Err(Failure::Server(error))) if let Some(remedy) = server.refused(&error) => {
                 return Err(ToolError(format!("Not run: {remedy}")));
             }
+            Some(Err(Failure::Server(ServiceError::TransportSend(sending)))) => {
+                let reason = crate::text::causes(&*sending.error);
+                if super::connect::never_connected(&*sending.error) {
+                    server.doubted.notify_one();
+                    return Err(ToolError(format!("Not run: its server cannot be reached: {reason}")));
+                }
+                reason
+            }
             Some(Err(Failure::Server(error))) => crate::text::causes(&error),
             Some(Err(error)) => return Err(error.into()),
             None => format!("no answer within {patience:?}"),

@@ -7,6 +7,9 @@ use tokio::sync::{Semaphore, oneshot};
 const DEADLINE: Duration = Duration::from_secs(20);
 /// The parser recurses, and an overflow would end the process.
 const STACK_BYTES: usize = 32 << 20;
+/// What one compressed stream may grow to.
+#[cfg(feature = "pdf")]
+const LARGEST_STREAM: usize = 8 << 20;
 const DAMAGED: &str = "it is damaged or needs a password";
 const TOO_SLOW: &str = "it took too long";
 
@@ -38,27 +41,59 @@ pub(crate) async fn text(bytes: Vec<u8>, most_bytes: usize) -> Result<Excerpt, &
 
 #[cfg(feature = "pdf")]
 fn extract(bytes: &[u8], most_bytes: usize, until: Instant) -> Result<Excerpt, &'static str> {
-    /// What one compressed stream may grow to.
-    const LARGEST_STREAM: usize = 8 << 20;
     let options = lopdf::LoadOptions { max_decompressed_size: Some(LARGEST_STREAM), ..Default::default() };
-    let document = lopdf::Document::load_mem_with_options(bytes, options).map_err(|_| DAMAGED)?;
-    let pages = document.get_pages();
+    let mut document = lopdf::Document::load_mem_with_options(bytes, options).map_err(|_| DAMAGED)?;
+    let (pages, mut forms_read) = (document.get_pages(), std::collections::HashSet::new());
     let (mut text, mut read) = (String::new(), 0);
-    for page in pages.keys() {
-        if text.len() > most_bytes || Instant::now() > until {
-            break;
+    let has_room = |text: &String| text.len() <= most_bytes && Instant::now() <= until;
+    for (&number, &page) in &pages {
+        let words = has_room(&text).then(|| document.extract_text_with_limit(&[number], LARGEST_STREAM));
+        let Some(Ok(words)) = words else { continue };
+        text += &words;
+        let mut forms = forms_on(&document, page);
+        while let Some(form) = forms.pop_if(|_| has_room(&text)) {
+            if forms_read.insert(form) && put_on_page(&mut document, form, page).is_ok() {
+                text += &document.extract_text_with_limit(&[number], LARGEST_STREAM).unwrap_or_default();
+                forms.extend(forms_on(&document, page).into_iter().filter(|it| !forms_read.contains(it)));
+            }
         }
-        if let Ok(words) = document.extract_text_with_limit(&[*page], LARGEST_STREAM) {
-            text += &words;
-            read += 1;
-        }
+        read += usize::from(forms.is_empty());
     }
     match read {
+        _ if !text.trim().is_empty() => Ok(Excerpt { text, whole: read == pages.len() }),
         0 if Instant::now() > until => Err(TOO_SLOW),
         0 => Err(DAMAGED),
-        _ if text.trim().is_empty() => Err("it holds no text, as with a scan"),
-        _ => Ok(Excerpt { text, whole: read == pages.len() }),
+        _ => Err("it holds no text, as with a scan"),
     }
+}
+
+/// The parts of a page that are drawn apart from it, such as stamps and faded text, last first.
+#[cfg(feature = "pdf")]
+fn forms_on(document: &lopdf::Document, page: lopdf::ObjectId) -> Vec<lopdf::ObjectId> {
+    let (inline, linked) = document.get_page_resources(page).unwrap_or_default();
+    let resources = inline.into_iter().chain(linked.into_iter().flat_map(|id| document.get_dictionary(id)));
+    let objects = resources.flat_map(|it| document.get_dict_in_dict(it, b"XObject")).flatten();
+    let is_form = |id: &lopdf::ObjectId| {
+        let kind = document.get_object(*id).and_then(|it| it.as_stream()?.dict.get(b"Subtype")?.as_name());
+        kind.is_ok_and(|kind| kind == b"Form")
+    };
+    let mut forms = Vec::from_iter(objects.flat_map(|(_, object)| object.as_reference()).filter(is_form));
+    forms.reverse();
+    forms
+}
+
+/// The library reads only a page's own content, so a form is made that.
+#[cfg(feature = "pdf")]
+fn put_on_page(
+    document: &mut lopdf::Document,
+    form: lopdf::ObjectId,
+    page: lopdf::ObjectId,
+) -> lopdf::Result<()> {
+    let resources = document.get_object(form)?.as_stream()?.dict.get(b"Resources").cloned();
+    let page = document.get_dictionary_mut(page)?;
+    page.set("Contents", form);
+    resources.into_iter().for_each(|resources| page.set("Resources", resources));
+    Ok(())
 }
 
 #[cfg(not(feature = "pdf"))]

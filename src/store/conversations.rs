@@ -16,6 +16,8 @@ pub(crate) struct Conversation {
     pub id: ConversationId,
     pub channel: String,
     pub at: Address,
+    /// The id that its group had before.
+    pub former_chat: Option<ChatId>,
     pub state: ConversationState,
     /// The message that shows the answer in progress.
     pub draft: Option<MessageId>,
@@ -38,6 +40,8 @@ pub(crate) struct ConversationState {
     pub skill_variables: BTreeSet<String>,
     /// The pictures in view that a model would not take.
     pub refused_images: Option<(ModelRef, Vec<u64>)>,
+    /// The entries whose tool results were in a request that the provider refused.
+    pub withheld: Vec<EntryId>,
     /// The history can be searched up to this entry.
     pub indexed_to: EntryId,
 }
@@ -51,9 +55,19 @@ impl ConversationState {
 }
 
 #[derive(Deserialize)]
-struct Row(ConversationId, String, ChatKind, ChatId, ThreadId, Json<ConversationState>, Option<MessageId>);
+struct Row(
+    ConversationId,
+    String,
+    ChatKind,
+    ChatId,
+    ThreadId,
+    Json<ConversationState>,
+    Option<MessageId>,
+    Option<ChatId>,
+);
 
-const SELECT: &str = "SELECT id, channel, kind, chat, thread, body, draft FROM conversations";
+const SELECT: &str = "SELECT id, channel, kind, chat, thread, body, draft,
+    (SELECT former FROM moved_groups m WHERE m.channel = c.channel AND m.chat = c.chat) FROM conversations c";
 const NO_THREAD: ThreadId = ThreadId(0);
 
 fn address(kind: ChatKind, chat: ChatId, thread: ThreadId) -> Address {
@@ -61,8 +75,8 @@ fn address(kind: ChatKind, chat: ChatId, thread: ThreadId) -> Address {
 }
 
 impl From<Row> for Conversation {
-    fn from(Row(id, channel, kind, chat, thread, Json(state), draft): Row) -> Self {
-        Self { id, channel, at: address(kind, chat, thread), state, draft }
+    fn from(Row(id, channel, kind, chat, thread, Json(state), draft, former_chat): Row) -> Self {
+        Self { id, channel, at: address(kind, chat, thread), former_chat, state, draft }
     }
 }
 
@@ -102,7 +116,7 @@ impl Tx<'_> {
         // Another replica has just begun it.
         let Some(id) = id else { return self.conversation_from(channel, at, first) };
         first.map_or(Ok(()), |message| self.heard(channel, at, message))?;
-        Ok(Conversation { id, channel: channel.into(), at, state: ConversationState::default(), draft: None })
+        self.conversation(id)
     }
 
     pub fn change_state(
@@ -143,14 +157,21 @@ impl Tx<'_> {
         Ok(rows.into_iter().map(|(kind, chat, thread, last)| (address(kind, chat, thread), last)).collect())
     }
 
-    /// Follows a group to its new id. Gives false if it had been moved already, or is in use under the new id.
-    pub fn move_group(&self, channel: &str, from: ChatId, to: ChatId) -> Result<bool> {
-        let moved = self.run(
-            "UPDATE conversations SET chat = ?3, draft = NULL WHERE channel = ?1 AND kind = 'group' AND chat = ?2
-             AND NOT EXISTS (SELECT 1 FROM conversations WHERE channel = ?1 AND kind = 'group' AND chat = ?3)",
-            (channel, from, to),
-        )?;
-        Ok(moved > 0)
+    /// Follows a group to its new id. Its conversations stay behind if there are some under the new id already.
+    pub fn move_group(&self, channel: &str, from: ChatId, to: ChatId) -> Result<()> {
+        let sql =
+            "INSERT INTO moved_groups (channel, former, chat) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        self.run(sql, (channel, from, to))?;
+        let sql = "UPDATE conversations SET chat = ?3, draft = NULL WHERE channel = ?1 AND kind = 'group' AND chat = ?2
+                   AND NOT EXISTS (SELECT 1 FROM conversations WHERE channel = ?1 AND kind = 'group' AND chat = ?3)";
+        self.run(sql, (channel, from, to)).map(drop)
+    }
+
+    /// The ids by which the config may name a group: its own, and any that it had before.
+    pub fn ids_of_group(&self, channel: &str, chat: ChatId) -> Result<impl Iterator<Item = ChatId> + use<>> {
+        let former =
+            self.value("SELECT former FROM moved_groups WHERE channel = ?1 AND chat = ?2", (channel, chat))?;
+        Ok([chat].into_iter().chain(former))
     }
 
     /// The conversations of a channel that have work, and those that have mail.

@@ -112,13 +112,15 @@ impl Tx<'_> {
         Ok(None)
     }
 
-    /// Drops a person's queued messages, and says whether there were any. A call that an owner decided stays.
+    /// Drops a person's queued messages, and says whether there were any. A job or a decided call stays.
     pub fn unqueue(&self, conversation: ConversationId, person: UserId) -> Result<bool> {
         let mut queued = self.rows::<(i64, Json<Queued>)>(
             "SELECT seq, body FROM inbox WHERE conversation = ?1 AND person = ?2",
             (conversation, person),
         )?;
-        queued.retain(|(_, Json(queued))| matches!(queued.input, Input::Message { .. }));
+        queued.retain(|(_, Json(queued))| {
+            matches!(queued.input, Input::Message { .. }) && queued.job.is_none()
+        });
         for (seq, _) in &queued {
             self.run("DELETE FROM inbox WHERE conversation = ?1 AND seq = ?2", (conversation, seq))?;
         }

@@ -59,6 +59,22 @@ impl Tx<'_> {
         self.held(|| Ok(self.bodies::<Job>(sql, (channel, time))?.pop()), |job| job.conversation)
     }
 
+    /// Their jobs then go on only if they have access by something other than a role. Gives whether there were any.
+    pub fn forget_roles_in_jobs(&self, channel: &str, person: UserId) -> Result<bool> {
+        let sql =
+            "SELECT j.body FROM jobs j JOIN conversations c ON c.id = j.conversation WHERE c.channel = ?1";
+        let mut jobs: Vec<Job> = self.bodies(sql, [channel])?;
+        jobs.retain(|job| job.creator.id == person && !job.creator.roles.is_empty());
+        for found in &jobs {
+            self.hold(found.conversation)?;
+            if let Some(mut job) = self.job(found.conversation, &found.code)? {
+                job.creator.roles.clear();
+                self.save_job(&job)?;
+            }
+        }
+        Ok(!jobs.is_empty())
+    }
+
     pub fn remove_job(&self, code: &Code) -> Result<()> {
         self.run("DELETE FROM jobs WHERE code = ?1", [code]).map(drop)
     }

@@ -16,6 +16,8 @@ const MATCHES_PER_TERM: usize = 200;
 pub(crate) struct Note {
     pub id: i64,
     pub text: String,
+    /// The last entry of the history when it was made.
+    pub after_entry: EntryId,
 }
 
 /// Each term carries its conversation, so no search can match, or be slowed by, another's messages.
@@ -35,13 +37,10 @@ impl Tx<'_> {
     }
 
     pub fn notes(&self, conversation: ConversationId) -> Result<Vec<Note>> {
-        self.notes_before(conversation, EntryId(i64::MAX))
-    }
-
-    /// The notes whose making is no longer in view of a model that sees the history after `entry`.
-    pub fn notes_before(&self, conversation: ConversationId, entry: EntryId) -> Result<Vec<Note>> {
-        let sql = "SELECT id, text FROM notes WHERE conversation = ?1 AND after_entry < ?2 ORDER BY id";
-        self.rows(sql, (conversation, entry))
+        self.rows(
+            "SELECT id, text, after_entry FROM notes WHERE conversation = ?1 ORDER BY id",
+            [conversation],
+        )
     }
 
     pub fn remove_note(&self, conversation: ConversationId, id: i64) -> Result<bool> {

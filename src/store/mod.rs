@@ -51,6 +51,7 @@ pub(crate) use self::{
     inbox::*,
     jobs::*,
     leases::{Lease, Term},
+    memory::Note,
     outbox::*,
     people::*,
     turns::*,

@@ -103,7 +103,7 @@ impl Slot {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CallState {
     Waiting(Code),
-    /// An earlier turn has made the same request, which still waits.
+    /// The same request was made before, and still waits.
     Repeated(Code),
     /// Allowed or approved, and surely not begun.
     Cleared(Invocation),

@@ -193,7 +193,9 @@ impl Writer {
             Ending::Text(text) => self.text(&text),
             // The parser drops the cells past the heading's, as when code in a cell has a pipe.
             Ending::Row(source) => {
-                let written = source.replace("\\|", "").trim_matches('|').split('|').count();
+                let bare = source.replace("\\|", "_");
+                let bare = bare.strip_prefix('|').unwrap_or(&bare);
+                let written = bare.strip_suffix('|').unwrap_or(bare).split('|').count();
                 if let Some(cells) = self.row().filter(|cells| cells.len() < written) {
                     *cells = vec![source.trim_matches('|').trim().into()];
                 }
@@ -294,7 +296,13 @@ mod tests {
 
     #[test]
     fn text_in_odd_places_is_kept() {
-        for source in ["Run:\n```echo Ж there\n", "Ok\n\n[a]: x\n[a]: Ж", "\ta\n\rЖ", "~~~Ж\na\n~~~"] {
+        for source in [
+            "Run:\n```echo Ж there\n",
+            "Ok\n\n[a]: x\n[a]: Ж",
+            "\ta\n\rЖ",
+            "~~~Ж\na\n~~~",
+            "a|b\n-|-\n|| | Ж",
+        ] {
             assert!(outline(source).contains('Ж'), "{source:?}");
         }
     }

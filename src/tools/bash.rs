@@ -24,10 +24,9 @@ const KEPT_BYTES: usize = 512 << 10;
 /// How long to go on reading after the shell has ended; a daemon that left the group may hold the pipe.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
-/// Waits for a line, until which the sandbox is not complete. Then it leaves a watcher, which ends the process
-/// group when the input does, as it does when we are killed.
-const PROLOGUE: &str =
-    "read -r _ || exit; ({ read -r _ <&3; kill -KILL 0; } >/dev/null &) 3<&0; exec 2>&1 </dev/null";
+/// Waits for a line, until which the sandbox is not complete. Then it leaves a watcher, which ends the session, or
+/// without `pkill` the process group, when the input ends, as it does when we are killed.
+const PROLOGUE: &str = "read -r _ || exit; ({ read -r _ <&3; pkill -KILL -s $$; kill -KILL 0; } >/dev/null &) 3<&0; exec 2>&1 </dev/null";
 
 /// The `bash` tool.
 pub struct Bash {

@@ -109,7 +109,8 @@ pub fn say(board: &mut Board, said: &Said) {
     let text = if said.mention { format!("<@{BOT}> {}", said.text) } else { said.text.clone() };
     let mut new = merged(message(board.next_id(Platform::Discord), channel, said.user, &text), &said.extra);
     if let Some((author, text)) = &said.reply_to {
-        (new["type"], new["referenced_message"]) = (19.into(), message(1, channel, *author, text));
+        new["type"] = said.extra.get("type").cloned().unwrap_or(19.into());
+        new["referenced_message"] = message(1, channel, *author, text);
     }
     if !said.files.is_empty() {
         new["attachments"] = said.files.iter().map(|file| attachment(board, file)).collect();

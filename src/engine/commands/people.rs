@@ -70,25 +70,29 @@ pub(super) fn revoke(arrival: &Arrival<'_>, input: &str) -> Result<()> {
             return arrival.refuse("You cannot revoke yourself.");
         }
         admissions.push(Admission::Owner(id));
+        if tx.forget_roles_in_jobs(channel, id)? {
+            arrival.answer(format!("The jobs of {who} no longer run by the roles that they had."))?;
+        }
         tx.grants(channel)?
             .iter()
             .filter(|grant| grant.holder.id == id)
             .try_for_each(|grant| tx.remove_grant(&grant.code))?;
     }
-    let mut revoked = false;
+    let (mut revoked, mut configured) = (false, false);
     for &admission in &admissions {
+        configured |= access::configured(tx, settings, channel, admission)?;
         revoked |= tx.revoke(channel, admission)?;
     }
     if revoked {
         audit(arrival, Decision::Revoked, who.clone())?;
     }
     let keeps_dms = matches!(admission, Admission::User(id) if access::admits_dms(settings, channel, id));
-    if keeps_dms || admissions.iter().any(|&admission| access::configured(settings, channel, admission)) {
+    if keeps_dms || configured {
         arrival.refuse(format!("Still admitted: {who} is named in the config. Remove the id there."))
     } else if revoked {
         arrival.answer(format!("Revoked {who}."))
     } else {
-        arrival.refuse(format!("Nothing changed: {who} was not admitted by id."))
+        arrival.refuse(format!("There is no admission of {who} by id to revoke."))
     }
 }
 

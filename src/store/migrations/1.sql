@@ -14,6 +14,14 @@ CREATE TABLE conversations (
     UNIQUE (channel, kind, chat, thread)
 );
 
+-- The id that a group had before, by which the config may still name it.
+CREATE TABLE moved_groups (
+    channel TEXT NOT NULL,
+    chat BIGINT NOT NULL,
+    former BIGINT NOT NULL,
+    PRIMARY KEY (channel, chat)
+) {clustered};
+
 -- Messages that were taken in, so that a repeat is known.
 CREATE TABLE seen (
     sent_at BIGINT NOT NULL,

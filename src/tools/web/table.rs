@@ -26,6 +26,9 @@ pub(super) fn markdown(handlers: &dyn Handlers, table: &Element) -> String {
         let is_heading = node.tag_name() == Some("th");
         Cell { text: content(node), is_heading, columns: span("colspan"), rows: span("rowspan") }
     };
+    // What cannot be put on one line without losing its meaning.
+    let is_block = |node: &Node<'_>| matches!(node.tag_name(), Some("pre" | "table" | "h1" | "h2" | "h3"));
+    let lays_out_page = table.node.children().iter().any(|part| part.find(is_block).is_some());
     let (mut blocks, mut rows) = (Vec::new(), Vec::<Vec<Cell>>::new());
     // The parser has put every row into a section.
     for part in table.node.children().iter() {
@@ -39,11 +42,8 @@ pub(super) fn markdown(handlers: &dyn Handlers, table: &Element) -> String {
             rows.push(cells.map(|it| cell(&it)).collect());
         }
     }
-    let cells = || rows.iter().flatten();
-    let lays_out_page =
-        !cells().any(|cell| cell.is_heading) && cells().any(|cell| cell.text.contains("\n\n"));
     if lays_out_page {
-        blocks.extend(cells().map(|cell| cell.text.clone()));
+        blocks.extend(rows.into_iter().flatten().map(|cell| cell.text));
     } else {
         blocks.push(grid(&rows));
     }
