@@ -243,7 +243,7 @@ impl Setup {
         // The address may have come from a variable of this shell, which a service would not have.
         let address = self.loaded.provider_table(name)?.1.values.remove("base_url").unwrap_or_default();
         let address = address.as_str().unwrap_or_default();
-        let written = match crate::secrets::password_in(address) {
+        let written = match crate::secrets::spotting::password_in(address) {
             Some(_) => self.draft.keep(&format!("{name}_ADDRESS"), address),
             None => literal(address),
         };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     Secrets,
     config::Loaded,
-    secrets::{names_a_secret, password_in},
+    secrets::spotting::{names_a_secret, password_in},
     vars,
 };
 

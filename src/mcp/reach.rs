@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::Transport;
-use crate::{files::at_home, secrets::nested_words};
+use crate::{files::at_home, secrets::spotting::nested_words};
 
 pub(super) fn can_see(transport: &Transport, home: &Path) -> bool {
     let (Transport::Stdio { args, env, cwd, .. }, Ok(home)) = (transport, home.canonicalize()) else {

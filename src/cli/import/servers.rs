@@ -6,7 +6,7 @@ use super::{
     plan::{Plan, holds_credential},
     source::{Take, members},
 };
-use crate::secrets::names_a_secret;
+use crate::secrets::spotting::names_a_secret;
 
 pub(super) fn add(plan: &mut Plan, name: &str, mut server: Value) {
     if !server.is_object() {
