@@ -43,7 +43,7 @@ impl Provider for Anthropic {
         }
         let response =
             endpoint.in_time(wire::send(client, post.build().map_err(errors::of_transport)?)).await??;
-        let events = response.bytes_stream().eventsource().map(|event| {
+        let events = crate::net::by_lines(response).eventsource().map(|event| {
             serde_json::from_str(&event.map_err(errors::of_broken_stream)?.data)
                 .map_err(errors::of_broken_stream)
         });

@@ -60,3 +60,21 @@ client_builder!(
     client012,
     reqwest012
 );
+
+/// A body in pieces of a few lines. The SSE parser copies all that it holds after each line, which for a quick
+/// server would take the square of what arrives at once.
+#[cfg(any(feature = "openai", feature = "anthropic", feature = "mcp"))]
+pub(crate) fn by_lines(
+    response: reqwest::Response,
+) -> impl futures_util::Stream<Item = reqwest::Result<tokio_util::bytes::Bytes>> {
+    use futures_util::{TryStreamExt, stream};
+    const LEAST_BYTES: usize = 1024;
+    let pieces = response.bytes_stream().map_ok(|mut rest| {
+        stream::iter(std::iter::from_fn(move || {
+            let line_end = rest.iter().skip(LEAST_BYTES).position(|&byte| byte == b'\n');
+            let piece = rest.split_to(line_end.map_or(rest.len(), |at| LEAST_BYTES + at + 1));
+            (!piece.is_empty()).then_some(Ok(piece))
+        }))
+    });
+    pieces.try_flatten()
+}

@@ -106,7 +106,7 @@ async fn event_stream(
     if kind.starts_with("application/json") || kind.starts_with("text/html") {
         return Err(errors::of_response(response).await);
     }
-    Ok(response)
+    Ok(http_types::Response::new(reqwest::Body::wrap_stream(crate::net::by_lines(response))).into())
 }
 
 fn classified(error: OpenAIError) -> ProviderError {

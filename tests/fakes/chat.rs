@@ -232,9 +232,13 @@ impl Chat {
     /// Says something in a DM, and waits for a later message that holds `answer`.
     pub async fn ask(&self, user: i64, text: &str, answer: &str) -> Posted {
         let before = self.board.get().last_id;
+        // A command that ends a turn is answered in the place of that turn's draft.
+        let is_open = |it: &&Posted| it.text.ends_with(" …") && text.starts_with('/');
+        let drafts = Vec::from_iter(self.board.get().posted.iter().filter(is_open).map(|it| it.id));
         self.say(user, text);
         self.find(answer, |it| {
-            it.id > before && it.place == user && it.text.contains(answer) && !it.text.ends_with(" …")
+            let is_new = it.id > before || drafts.contains(&it.id);
+            is_new && it.place == user && it.text.contains(answer) && !it.text.ends_with(" …")
         })
         .await
     }
