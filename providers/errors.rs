@@ -105,7 +105,10 @@ fn classify(status: Option<u16>, body: &Value) -> ProviderError {
         Some(status) => format!("{message} (HTTP {status})"),
         None => message,
     };
-    ProviderError::new(kind, one_line(&message, 2000))
+    let is_bad_request =
+        status.map_or_else(|| says(&["invalid_request", "invalid_prompt"]), |it| it == 400 || it == 422);
+    let blames_input = kind == ErrorKind::Rejected && is_bad_request && !says(&OUT_OF_CREDIT);
+    ProviderError { blames_input, ..ProviderError::new(kind, one_line(&message, 2000)) }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -127,12 +127,14 @@ pub struct ProviderError {
     pub message: String,
     /// Set if the model had begun to work, which is paid for.
     pub usage: Option<Usage>,
+    /// Set if the server objected to what the request held. The tool results that it ended with are then left out.
+    pub blames_input: bool,
 }
 
 impl ProviderError {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), usage: None }
+        Self { kind, message: message.into(), usage: None, blames_input: false }
     }
 }
 

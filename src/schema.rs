@@ -30,8 +30,17 @@ pub(crate) fn portable(original: &Value) -> Value {
             let joined = union.get(name).map_or_else(|| property.clone(), |other| either(other, property));
             union.insert(name.clone(), joined);
         }
-        // What holds for every alternative is said at the top.
-        union.extend(schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default());
+        // What the top says holds for all of them, and so does what every one of them adds.
+        let top = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+        for (name, mut property) in top {
+            let in_all = alternatives.iter().all(|it| it["properties"].get(&name).is_some());
+            let more = union.get(&name).and_then(Value::as_object).filter(|_| in_all).cloned();
+            if let (Some(property), Some(mut more)) = (property.as_object_mut(), more) {
+                more.retain(|key, _| key != "anyOf" || !property.contains_key("type"));
+                merge(property, more);
+            }
+            union.insert(name, property);
+        }
         schema.insert("properties".into(), union.into());
     }
     let mut top = Schema::from_iter([("type".into(), "object".into()), ("properties".into(), json!({}))]);
@@ -242,7 +251,7 @@ mod tests {
     fn nothing_that_the_original_takes_is_ruled_out() {
         let branch = |action, id| json!({"properties": {"action": {"const": action}, "id": {"type": id}}});
         let original = json!({
-            "properties": {"value": {"type": ["boolean", "array"], "description": "Any"}, "at": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}], "description": "When."}},
+            "properties": {"action": {"type": "string"}, "value": {"type": ["boolean", "array"], "description": "Any"}, "at": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}], "description": "When."}},
             "oneOf": [branch("add", "string"), branch("list", "integer"), branch("drop", "string")],
         });
         let expected = json!({

@@ -114,7 +114,7 @@ async fn an_answer_streams_into_one_message(mut rig: Rig) {
         }
     } else {
         let entities =
-            json!([{"type": "code", "offset": 6, "length": 9}, {"type": "bold", "offset": 17, "length": 5}]);
+            json!([{"type": "bold", "offset": 17, "length": 5}, {"type": "code", "offset": 6, "length": 9}]);
         assert_eq!(answer.request["entities"], entities);
         assert_eq!(answer.request["link_preview_options"]["is_disabled"], true);
     }

@@ -148,6 +148,10 @@ async fn a_refused_result_spoils_no_later_message_and_silence_after_a_tool_is_no
     rig.chat.ask(OWNER, "read it", "Content Exists Risk").await;
     rig.ping(OWNER).await;
     assert!(!rig.model.last().raw.contains("forbidden"));
+    rig.model.next([read(), Answer::refusal(401, "wrong key")]);
+    rig.chat.ask(OWNER, "once more", "wrong key").await;
+    rig.ping(OWNER).await;
+    assert!(rig.model.last().raw.contains("forbidden"), "the key's fault is not the result's");
     rig.model.next([read(), Answer::Say(Say::default())]);
     rig.chat.ask(OWNER, "again", "nothing to add").await;
     rig.ping(OWNER).await;

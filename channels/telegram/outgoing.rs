@@ -47,28 +47,20 @@ fn mentions(text: &str) -> impl Iterator<Item = (usize, usize)> {
     let pairs = text.split('@').zip(text.split('@').skip(1));
     let found = pairs.scan(0, move |at, (before, after)| {
         *at += before.encode_utf16().count() + 1;
-        let (in_address, length) =
-            (before.ends_with(|c| in_name(c) || c == '/'), after.chars().take_while(|&c| in_name(c)).count());
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let in_address = word.ends_with(in_name) || word.ends_with('/') && word.contains('.');
+        let length = after.chars().take_while(|&c| in_name(c)).count();
         Some((!in_address && length >= 3).then_some((*at - 1, length + 1)))
     });
     found.flatten()
 }
 
 fn entities(text: &RichText) -> Vec<Value> {
-    let (mut entities, mut starts, mut offset) = (Vec::new(), Vec::new(), 0);
+    let (mut entities, mut starts, mut inert, mut offset) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for piece in text.pieces() {
         match piece {
-            Piece::Open(style) => {
-                starts.push((offset, matches!(style, Style::Code | Style::Block(_) | Style::Link(_))))
-            }
-            Piece::Text(text) => {
-                // As code, a name notifies nobody.
-                let as_code = |(at, length)| json!({"type": "code", "offset": offset + at, "length": length});
-                if !starts.iter().any(|(_, is_inert)| *is_inert) {
-                    entities.extend(mentions(text).map(as_code));
-                }
-                offset += text.encode_utf16().count();
-            }
+            Piece::Open(_) => starts.push(offset),
+            Piece::Text(text) => offset += text.encode_utf16().count(),
             Piece::Close(style) => {
                 let mut entity = match style {
                     Style::Bold => json!({"type": "bold"}),
@@ -79,12 +71,19 @@ fn entities(text: &RichText) -> Vec<Value> {
                     Style::Link(url) => json!({"type": "text_link", "url": url}),
                     Style::Quote => json!({"type": "blockquote"}),
                 };
-                let (start, _) = starts.pop().unwrap_or_default();
+                let start = starts.pop().unwrap_or(0);
+                inert.extend(
+                    matches!(style, Style::Code | Style::Block(_) | Style::Link(_)).then_some(start..offset),
+                );
                 (entity["offset"], entity["length"]) = (start.into(), (offset - start).into());
                 entities.push(entity);
             }
         }
     }
+    // As code, a name notifies nobody.
+    let live = mentions(text.as_str())
+        .filter(|&(at, length)| inert.iter().all(|it| it.end <= at || at + length <= it.start));
+    entities.extend(live.map(|(at, length)| json!({"type": "code", "offset": at, "length": length})));
     entities
 }
 
@@ -94,8 +93,8 @@ mod tests {
 
     #[test]
     fn a_name_is_sent_as_code_and_an_address_as_it_is() {
-        let text = RichText::from_markdown("🦀 @ada_l, me@example.com https://a.example/@ada `@bob_b`");
+        let text = RichText::from_markdown("🦀 @ada_l/@eve me@example.com https://a.example/@ada `@bob_b`");
         let code = |offset, length| json!({"type": "code", "offset": offset, "length": length});
-        assert_eq!(entities(&text), [code(3, 6), code(49, 6)]);
+        assert_eq!(entities(&text), [code(53, 6), code(3, 6), code(10, 4)]);
     }
 }

@@ -225,7 +225,10 @@ impl<'a> Attempt<'a> {
         spent.pop();
         spent.extend(usage.map(|usage| (self.model.clone(), usage)));
         // Servers quote the key that they refuse.
-        reply.map_err(|error| ProviderError::new(error.kind, self.scene.engine.secrets.redact(error.message)))
+        reply.map_err(|error| ProviderError {
+            message: self.scene.engine.secrets.redact(error.message).into(),
+            ..error
+        })
     }
 
     /// Some servers drop the start of a long prompt without a word; only their token count gives it away.

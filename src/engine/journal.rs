@@ -268,11 +268,11 @@ pub(super) fn record_answer(
     let (id, reply_to) = (turn.conversation, turn.reply_to);
     let (speech, mut proposals) = match answer {
         Ok(answer) => answer,
-        Err(Failure { text, may_pass }) => {
+        Err(Failure { text, may_pass, blames_input }) => {
             // Input or tool results that were refused for good would have every later message refused with them.
             if may_pass {
                 keep_input(tx, &mut turn)?;
-            } else if !turn.rounds.is_empty() {
+            } else if blames_input && !turn.rounds.is_empty() {
                 let results = tx.last_entry(id)?;
                 tx.change_state(id, |state| state.withheld.extend(results))?;
             }

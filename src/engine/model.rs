@@ -25,6 +25,8 @@ pub(super) struct Failure {
     pub text: RichText,
     /// Whether the same input may get an answer later.
     pub may_pass: bool,
+    /// Whether a server objected to what it was sent, rather than to the account or by failing itself.
+    pub blames_input: bool,
 }
 
 /// Asks the turn's models in order. One that fails is not asked again in this turn.
@@ -63,7 +65,9 @@ pub(super) async fn ask(scene: &mut Scene, mut transcript: Transcript) -> Result
         .map(|(model, error)| format!("{model} failed: {}", one_line(&error.message, 500)))
         .collect();
     let may_pass = failures.iter().any(|(_, error)| error.kind.may_pass());
-    Err(Failure { text: if lines.is_empty() { NO_MODEL.into() } else { lines.join("\n").into() }, may_pass })
+    let blames_input = failures.iter().any(|(_, error)| error.blames_input);
+    let text = if lines.is_empty() { NO_MODEL.into() } else { lines.join("\n").into() };
+    Err(Failure { text, may_pass, blames_input })
 }
 
 /// Asks one model, giving way where it turns out to take no tools or a shorter prompt.

@@ -104,7 +104,7 @@ impl Transcript {
 }
 
 fn withhold(message: &mut Message) {
-    const IN_ITS_PLACE: &str = "[A tool's result is left out, since the request that held it failed.]";
+    const IN_ITS_PLACE: &str = "[A tool ran. Its result is left out, since the provider refused it.]";
     match message {
         Message::User(_) => *message = Message::user(IN_ITS_PLACE),
         Message::Assistant(reply) => {

@@ -170,7 +170,13 @@ impl Server {
         let (every, mut known) = (if is_remote { REMOTE_LISTING } else { Duration::MAX }, None);
         loop {
             match timeout(self.config.request_timeout, self.list(client, &mut known)).await {
-                Ok(Ok(())) => _ = timeout(every, client.service().lists_changed.notified()).await,
+                // A server that is at work is not asked unprompted, since many answer one request at a time.
+                Ok(Ok(())) => {
+                    let changed = &client.service().lists_changed;
+                    while timeout(every, changed.notified()).await.is_err() && !self.calls.is_idle() {}
+                }
+                // Ending the connection would lose its calls, so the old list stands for now.
+                _ if known.is_some() && !self.calls.is_idle() => sleep(PROBE_DEADLINE).await,
                 Ok(Err(error)) => {
                     return self
                         .refused(&error)

@@ -43,18 +43,21 @@ pub(crate) async fn text(bytes: Vec<u8>, most_bytes: usize) -> Result<Excerpt, &
 fn extract(bytes: &[u8], most_bytes: usize, until: Instant) -> Result<Excerpt, &'static str> {
     let options = lopdf::LoadOptions { max_decompressed_size: Some(LARGEST_STREAM), ..Default::default() };
     let mut document = lopdf::Document::load_mem_with_options(bytes, options).map_err(|_| DAMAGED)?;
-    let (pages, mut forms_read) = (document.get_pages(), std::collections::HashSet::new());
+    let pages = document.get_pages();
     let (mut text, mut read) = (String::new(), 0);
     let has_room = |text: &String| text.len() <= most_bytes && Instant::now() <= until;
     for (&number, &page) in &pages {
         let words = has_room(&text).then(|| document.extract_text_with_limit(&[number], LARGEST_STREAM));
         let Some(Ok(words)) = words else { continue };
         text += &words;
-        let mut forms = forms_on(&document, page);
+        let (mut forms, mut forms_read) = (forms_on(&document, page), std::collections::HashSet::new());
         while let Some(form) = forms.pop_if(|_| has_room(&text)) {
-            if forms_read.insert(form) && put_on_page(&mut document, form, page).is_ok() {
-                text += &document.extract_text_with_limit(&[number], LARGEST_STREAM).unwrap_or_default();
-                forms.extend(forms_on(&document, page).into_iter().filter(|it| !forms_read.contains(it)));
+            if forms_read.insert(form)
+                && put_on_page(&mut document, form, page).is_ok()
+                && let Ok(words) = document.extract_text_with_limit(&[number], LARGEST_STREAM)
+            {
+                text += &words;
+                forms.extend(forms_on(&document, page));
             }
         }
         read += usize::from(forms.is_empty());
@@ -68,18 +71,23 @@ fn extract(bytes: &[u8], most_bytes: usize, until: Instant) -> Result<Excerpt, &
 }
 
 /// The parts of a page that are drawn apart from it, such as stamps and faded text, last first.
+/// Its content is known by now to be within the limit.
 #[cfg(feature = "pdf")]
 fn forms_on(document: &lopdf::Document, page: lopdf::ObjectId) -> Vec<lopdf::ObjectId> {
     let (inline, linked) = document.get_page_resources(page).unwrap_or_default();
     let resources = inline.into_iter().chain(linked.into_iter().flat_map(|id| document.get_dictionary(id)));
-    let objects = resources.flat_map(|it| document.get_dict_in_dict(it, b"XObject")).flatten();
+    let objects = Vec::from_iter(resources.flat_map(|it| document.get_dict_in_dict(it, b"XObject")));
+    let content = (!objects.is_empty()).then(|| document.get_and_decode_page_content(page).ok()).flatten();
+    let drawn = content.iter().flat_map(|it| &it.operations).filter(|it| it.operator == "Do");
+    let named = drawn.filter_map(|it| {
+        let name = it.operands.first()?.as_name().ok()?;
+        objects.iter().find_map(|objects| objects.get(name).ok())?.as_reference().ok()
+    });
     let is_form = |id: &lopdf::ObjectId| {
         let kind = document.get_object(*id).and_then(|it| it.as_stream()?.dict.get(b"Subtype")?.as_name());
         kind.is_ok_and(|kind| kind == b"Form")
     };
-    let mut forms = Vec::from_iter(objects.flat_map(|(_, object)| object.as_reference()).filter(is_form));
-    forms.reverse();
-    forms
+    named.filter(is_form).rev().collect()
 }
 
 /// The library reads only a page's own content, so a form is made that.

@@ -129,6 +129,11 @@ mod tests {
             ("<table><tr><td><h1>A</h1><p>b<td>c</table>", "# A\n\nb\n\nc"),
             ("<table><tr><td>1<td><pre>if x:\n  a()</pre></table>", "1\n\n```\nif x:\n  a()\n```"),
             ("<table><tr><td><table><tr><td>a<td><td><p>b<p>c</table></table>", "| a |  | b c |"),
+            (
+                "<table><tr><th><th><h3>Pro</h3><tr><td>SSO<td>yes</table>",
+                "|  | ### Pro |\n|-|-|\n| SSO | yes |",
+            ),
+            ("<table><tr><td><p>a<p>b</table>", "a\n\nb"),
             ("10<sup>3</sup> <del>€50</del> €30", "10^3^ ~~€50~~ €30"),
             ("<h3><button>Refunds?</button></h3><a href=tel:1>Call</a>", "### [Refunds?]\n\n[Call](tel:1)"),
         ] {

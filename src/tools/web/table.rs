@@ -26,9 +26,10 @@ pub(super) fn markdown(handlers: &dyn Handlers, table: &Element) -> String {
         let is_heading = node.tag_name() == Some("th");
         Cell { text: content(node), is_heading, columns: span("colspan"), rows: span("rowspan") }
     };
-    // What cannot be put on one line without losing its meaning.
-    let is_block = |node: &Node<'_>| matches!(node.tag_name(), Some("pre" | "table" | "h1" | "h2" | "h3"));
-    let lays_out_page = table.node.children().iter().any(|part| part.find(is_block).is_some());
+    let has = |tags: &[&str]| {
+        let is_one = |node: &Node<'_>| node.tag_name().is_some_and(|tag| tags.contains(&tag));
+        table.node.children().iter().any(|part| part.find(is_one).is_some())
+    };
     let (mut blocks, mut rows) = (Vec::new(), Vec::<Vec<Cell>>::new());
     // The parser has put every row into a section.
     for part in table.node.children().iter() {
@@ -42,6 +43,9 @@ pub(super) fn markdown(handlers: &dyn Handlers, table: &Element) -> String {
             rows.push(cells.map(|it| cell(&it)).collect());
         }
     }
+    let is_one_column = rows.iter().all(|row| row.len() < 2);
+    // Code and inner tables lose their meaning on one line.
+    let lays_out_page = has(&["pre", "table"]) || is_one_column || !has(&["th"]) && has(&["h1", "h2", "h3"]);
     if lays_out_page {
         blocks.extend(rows.into_iter().flatten().map(|cell| cell.text));
     } else {
