@@ -1,6 +1,12 @@
 //! Puts a bot together from its parts, and runs it.
 
-use std::{collections::BTreeMap, fmt::Display, fs::File, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Display,
+    fs::File,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use tokio::sync::{mpsc, watch};
 
@@ -108,8 +114,7 @@ impl Builder {
     }
 
     /// Rules on each tool call in place of the gate's defaults; `None` leaves a call to them.
-    /// It is asked again when a call starts. It runs inside the store's transaction, so it must
-    /// be quick.
+    /// It is asked again when a call starts. It runs inside the store's transaction, so it must be quick.
     pub fn policy(mut self, policy: impl Fn(&Call<'_>) -> Option<Ruling> + Send + Sync + 'static) -> Self {
         self.settings.policy = Some(Arc::new(policy));
         self
@@ -146,26 +151,22 @@ impl Builder {
         self
     }
 
-    /// Whether the model could not tell a tool of this name from another.
-    pub(crate) fn has_tool(tools: &[Arc<dyn Tool>], name: &str) -> bool {
-        OWN_TOOLS.contains(&name) || tools.iter().any(|tool| tool.spec().name == name)
+    /// The names that tools have, or else one that two of them share.
+    pub(crate) fn tool_names(&self) -> Result<HashSet<String>, String> {
+        let mut names = HashSet::from(OWN_TOOLS.map(String::from));
+        match self.tools.iter().map(|tool| &tool.spec().name).find(|&name| !names.insert(name.clone())) {
+            Some(name) => Err(format!("two tools are named {name}")),
+            None => Ok(names),
+        }
     }
 
-    fn check(&mut self) -> Result<(), String> {
-        if let Some(model) = &self.model {
-            let model = model.parse::<ModelRef>().map_err(|error| error.to_string())?;
-            if !self.settings.providers.contains_key(&model.provider) {
-                return Err(format!("the model {model} needs a provider named {}", model.provider));
-            }
-            self.settings.model = Some(model);
+    fn choose_model(&mut self) -> Result<(), String> {
+        let Some(model) = &self.model else { return Ok(()) };
+        let model = model.parse::<ModelRef>().map_err(|error| error.to_string())?;
+        if !self.settings.providers.contains_key(&model.provider) {
+            return Err(format!("the model {model} needs a provider named {}", model.provider));
         }
-        let mut earlier = &self.tools[..];
-        while let [rest @ .., tool] = earlier {
-            if Self::has_tool(rest, &tool.spec().name) {
-                return Err(format!("two tools are named {}", tool.spec().name));
-            }
-            earlier = rest;
-        }
+        self.settings.model = Some(model);
         Ok(())
     }
 
@@ -183,7 +184,9 @@ impl Builder {
 
     /// Opens the store, and blocks while it does. Nothing else is started or contacted before [`Bot::run`].
     pub fn build(mut self) -> Result<Bot, Error> {
-        let lock = self.check().and_then(|()| self.prepare_data()).map_err(Error::Setup)?;
+        self.choose_model().map_err(Error::Setup)?;
+        self.tool_names().map_err(Error::Setup)?;
+        let lock = self.prepare_data().map_err(Error::Setup)?;
         let within_data = |name: &str| self.data.as_ref().map(|folder| folder.join(name));
         let (signals, signals_due) = mpsc::unbounded_channel();
         let location = self.store.or(within_data(DATABASE).map(Location::File)).unwrap_or(Location::Memory);

@@ -48,11 +48,12 @@ pub(crate) fn builder(loaded: &Loaded, settings: Settings) -> Builder {
         .iter()
         .for_each(|(id, problem)| tracing::error!("the plugin {id} is skipped: {problem}"));
     crate::bundles::collisions(&loaded.bundles).iter().for_each(|line| tracing::warn!("{line}"));
+    let mut taken = builder.tool_names().unwrap_or_default();
     for plugin in loaded.active_plugins() {
         let Factory::Tools(make) = &plugin.factory else { continue };
         match config.plugins.table(&plugin.id, &loaded.vars).and_then(|table| make(&table)) {
             Ok(tools) => tools.into_iter().for_each(|tool| match &tool.spec().name {
-                name if Builder::has_tool(&builder.tools, name) => {
+                name if !taken.insert(name.clone()) => {
                     tracing::error!(
                         "the tool {name} of the plugin {} is skipped: its name is taken",
                         plugin.id
